@@ -1,0 +1,52 @@
+"""Debiased and fair recommendation. Names load on first use, so that importing this is instant."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from evenhand.data.log import Log as Log
+    from evenhand.data.reading import read as read
+    from evenhand.errors import DataWarning as DataWarning
+    from evenhand.errors import InputError as InputError
+    from evenhand.factor.dr import DR as DR
+    from evenhand.factor.ips import IPS as IPS
+    from evenhand.factor.naive import Naive as Naive
+    from evenhand.factor.wmf import WMF as WMF
+    from evenhand.model.method import Method as Method
+    from evenhand.model.model import Model as Model
+    from evenhand.study.fitting import fit as fit
+    from evenhand.study.loading import load as load
+    from evenhand.study.study import Study as Study
+
+_HOMES = {
+    "DR": "factor.dr",
+    "DataWarning": "errors",
+    "IPS": "factor.ips",
+    "InputError": "errors",
+    "Log": "data.log",
+    "Method": "model.method",
+    "Model": "model.model",
+    "Naive": "factor.naive",
+    "Study": "study.study",
+    "WMF": "factor.wmf",
+    "fit": "study.fitting",
+    "load": "study.loading",
+    "read": "data.reading",
+}
+_PACKAGES = {"propensity": "propensity", "worlds": "worlds"}
+
+__all__ = [*_HOMES, *_PACKAGES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"evenhand.{_PACKAGES[name]}")
+    if name in _HOMES:
+        return getattr(import_module(f"evenhand.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'evenhand' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

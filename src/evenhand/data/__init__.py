@@ -1,0 +1,1 @@
+"""Logs and their side tables. Files are read and checked here, once."""

@@ -1,0 +1,205 @@
+"""The one form that every input takes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Floats, Ints, Mask
+from evenhand.data.frames import Kind
+from evenhand.data.profiles import Profiles
+from evenhand.data.social import Graph
+from evenhand.data.vocabulary import Vocabulary
+
+Feedback: TypeAlias = Literal["ratings", "impressions", "positives"]
+
+ANYONE = "anyone"  # the one user of a log with no user column
+SAMPLE_ROWS = 500_000
+
+
+def scrambled(keys: Ints) -> Ints:
+    """SplitMix64: integers that look random, but depend on the keys alone."""
+    bits = keys.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Interactions as parallel arrays of codes and numbers."""
+
+    user: Ints
+    item: Ints
+    outcome: Floats  # a rating; 1 or 0 for a click; for positives, 1 or a count
+    conversion: Floats | None = None
+    position: Ints | None = None  # an index into Log.slots, so 0 is the top
+    propensity: Floats | None = None
+    time: Floats | None = None
+    list: Ints | None = None
+    pooled: Mask | None = None  # marks rows of the random sample that joined the log
+    context: pl.DataFrame | None = None  # the log's own feature columns
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+    def columns(self) -> dict[str, Any]:
+        """The columns that are present, by name."""
+        return {f.name: column for f in fields(self) if (column := getattr(self, f.name)) is not None}
+
+    def take(self, which: Ints | Mask) -> Rows:
+        index = np.flatnonzero(which) if which.dtype == bool else which
+        return Rows(**{name: column[index] for name, column in self.columns().items()})
+
+    def pair_keys(self) -> Ints:
+        """One integer for each row, equal where user and item are equal."""
+        return (self.user.astype(np.int64) << 32) | self.item
+
+    def lots(self, seed: int = 0) -> Floats:
+        """A number in [0, 1) for each row, as if drawn at random, that row order and sharding cannot change."""
+        keys = scrambled(self.pair_keys().view(np.uint64) ^ scrambled(np.array([seed])))
+        if self.time is not None:
+            keys = scrambled(keys ^ self.time.view(np.uint64))
+        return (keys >> np.uint64(11)) / 2.0**53
+
+    def thinned(self, share: float) -> Rows:
+        """About this share of the rows."""
+        if share >= 1:
+            return self
+        kept = []
+        for start in range(0, len(self), 2**15):  # pieces that stay in the cache
+            part = slice(start, start + 2**15)
+            piece = Rows(self.user[part], self.item[part], self.outcome[part], time=_part(self.time, part))
+            kept.append(start + np.flatnonzero(piece.lots(seed=2**40) < share))
+        return self.take(np.concatenate(kept))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Rows]) -> Rows:
+        """The parts end to end, with the columns that all of them have."""
+        columns = [part.columns() for part in parts]
+        shared = [name for name in columns[0] if all(name in part for part in columns)]
+        join: Any = {"context": lambda frames: pl.concat(frames, how="diagonal_relaxed")}
+        return cls(
+            **{name: join.get(name, np.concatenate)([part[name] for part in columns]) for name in shared}
+        )
+
+
+def _part(column: Floats | None, part: slice) -> Floats | None:
+    return None if column is None else column[part]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Log:
+    """An interaction log with its side tables. Make one with `evenhand.read`."""
+
+    rows: Rows
+    users: Vocabulary
+    items: Vocabulary
+    feedback: Feedback
+    random: Rows | None = None
+    user_profiles: Profiles | None = None
+    item_profiles: Profiles | None = None
+    social: Graph | None = None
+    slots: Ints | None = None  # the positions as the user wrote them, top first
+    lists: Vocabulary | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)  # the column read for each role
+    unused: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    kind: Kind = "polars"
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __repr__(self) -> str:
+        sample = f", {len(self.random):,} random rows" if self.random else ""
+        roles = ", ".join(f"{role}={name}" for role, name in self.columns.items())
+        users, items = self.shape
+        return f"Log({len(self):,} {self.feedback}, {users:,} users, {items:,} items{sample}; {roles})"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.users), len(self.items)
+
+    @property
+    def anonymous(self) -> bool:
+        return "user" not in self.columns
+
+    @cached_property
+    def user_counts(self) -> Ints:
+        return np.bincount(self.rows.user, minlength=len(self.users))
+
+    @cached_property
+    def item_counts(self) -> Ints:
+        return np.bincount(self.rows.item, minlength=len(self.items))
+
+    @cached_property
+    def sample(self) -> Rows:
+        """Enough rows to fit a small table on: all of them, unless the log is large."""
+        thinned = self.rows.thinned(SAMPLE_ROWS / len(self))
+        # Thinning keeps or drops a pair's repeats together, which fails if there are only a few pairs.
+        return thinned if len(thinned) > SAMPLE_ROWS / 2 or len(self) <= SAMPLE_ROWS else self.rows
+
+    @cached_property
+    def scale(self) -> tuple[float, float]:
+        """The least and greatest possible outcome."""
+        if self.feedback != "ratings":
+            return 0.0, 1.0
+        outcomes = [rows.outcome for rows in (self.rows, self.random) if rows]
+        return float(min(part.min() for part in outcomes)), float(max(part.max() for part in outcomes))
+
+    def take(self, which: Ints | Mask) -> Log:
+        """Some of the rows, with the same ids and side tables."""
+        return replace(self, rows=self.rows.take(which))
+
+    def of_users(self, kept: Mask) -> Log:
+        """The log of only these users, who are coded afresh."""
+        code = np.cumsum(kept, dtype=np.int32) - 1
+
+        def theirs(rows: Rows) -> Rows:
+            rows = rows.take(kept[rows.user])
+            return replace(rows, user=code[rows.user])
+
+        return replace(
+            self,
+            rows=theirs(self.rows),
+            users=Vocabulary(self.users.ids.filter(kept)),
+            random=(self.random and theirs(self.random)) or None,
+            user_profiles=self.user_profiles and self.user_profiles.take(np.flatnonzero(kept)),
+            social=self.social and self.social.among(kept),
+        )
+
+    def with_random(self, random: Rows | None) -> Log:
+        return replace(self, random=random or None)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "rows": len(self),
+            "users": int(np.count_nonzero(self.user_counts)),
+            "items": int(np.count_nonzero(self.item_counts)),
+            "feedback": self.feedback,
+            "random_rows": len(self.random or ()),
+            "columns": dict(self.columns),
+            "features": self.rows.context.columns if self.rows.context is not None else [],
+            "unused": list(self.unused),
+            "notes": list(self.notes),
+        }
+
+    def to_frame(self, rows: Rows | None = None) -> pl.DataFrame:
+        """The rows with the user's own ids, in columns named after their roles."""
+        rows = self.rows if rows is None else rows
+        columns = rows.columns() | {
+            "user": self.users.decode(rows.user),
+            "item": self.items.decode(rows.item),
+        }
+        if rows.position is not None and self.slots is not None:
+            columns["position"] = self.slots[rows.position]
+        if rows.list is not None and self.lists is not None:
+            columns["list"] = self.lists.decode(rows.list)
+        context = columns.pop("context", ())
+        return pl.DataFrame(columns).with_columns(*context)

@@ -1,0 +1,114 @@
+"""What is known about users or items apart from the log."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Ints
+from evenhand.data.roles import Roles, plain
+from evenhand.data.table import Source, Table, open_table
+from evenhand.data.values import BLANKS, parse_numbers, refuse
+from evenhand.data.vocabulary import Vocabulary, as_text
+from evenhand.errors import InputError
+
+UNLABELLED = "unknown"
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|code|zip))$|[a-z]Id$|^(?i:zip_?code|post_?code)$")
+_LIST_NAME = re.compile(r"tag|genre|categor|keyword|topic|类别|类型")
+
+
+@dataclass(frozen=True, eq=False)
+class Profiles:
+    """One row for each id of a vocabulary. Columns are numbers, text or lists of text."""
+
+    frame: pl.DataFrame
+    title: str | None = None
+    group: str | None = None  # the column of a user's cohort, or of an item's category
+
+    @property
+    def features(self) -> pl.DataFrame:
+        return pl.DataFrame([column for column in self.frame if column.name != self.title])
+
+    def take(self, rows: Ints) -> Profiles:
+        """These rows, with nulls for −1."""
+        padded = pl.concat([self.frame, self.frame.clear(1)])
+        return Profiles(padded[np.where(rows < 0, len(self.frame), rows)], self.title, self.group)
+
+    def labels(self, name: str | None = None) -> pl.Series:
+        """For each id, its list of labels in the named column: by default, its cohorts or categories."""
+        name = name or self.group
+        if name not in self.frame.columns:
+            raise InputError(f"Name a column to group by; the table has: {', '.join(self.frame.columns)}.")
+        column = self.frame[name]
+        lists = column if column.dtype == pl.List else as_text(column).reshape((-1, 1)).arr.to_list()
+        return lists.list.drop_nulls().to_frame("labels").select(_or_unlabelled(pl.first())).to_series()
+
+
+def _or_unlabelled(lists: pl.Expr) -> pl.Expr:
+    return pl.when(lists.list.len() > 0).then(lists).otherwise(pl.lit([UNLABELLED]))
+
+
+@dataclass(frozen=True)
+class ProfileTable:
+    """A user or item table as it was read, before the vocabulary is known."""
+
+    ids: pl.Series
+    profiles: Profiles
+    where: str
+
+    def aligned(self, vocabulary: Vocabulary) -> Profiles | None:
+        frame, codes = self.profiles.frame, vocabulary.encode(self.ids)
+        if not frame.width:
+            return None
+        row = np.full(len(vocabulary), -1)
+        row[codes[codes >= 0]] = np.flatnonzero(codes >= 0)
+        return self.profiles.take(row)
+
+
+def read_profiles(source: Source, role: str, roles: Roles) -> ProfileTable:
+    """Read the table of users (`role` is "user") or of items."""
+    table = open_table(source, f"the {role} table", expected=roles.named.values())
+    others = [name for name in table.names if plain(name) != "title"]
+    key = roles.find([role], others, table.where, strict=False).get(role)
+    key = key or next((name for name in table.names if plain(name) == "id"), table.names[0])
+    names = [name for name in table.names if name != key]
+    group = "cohort" if role == "user" else "category"
+    found = roles.find(["title"], names, table.where, strict=role == "item")
+    found |= roles.find([group], names, table.where, strict=True)
+    frame = table.load([key, *names])
+    kept = _first_of_each(table, frame, key)
+    ids, frame = frame[key].filter(kept), frame.filter(kept)
+    columns = [as_text(frame[n]) if n == found.get("title") else as_feature(frame[n]) for n in names]
+    return ProfileTable(
+        ids, Profiles(pl.DataFrame(columns), found.get("title"), found.get(group)), table.where
+    )
+
+
+def _first_of_each(table: Table, frame: pl.DataFrame, key: str) -> pl.Series:
+    named, first = frame[key].is_not_null(), frame[key].is_first_distinct()
+    differing = named & ~first & frame.to_struct().is_first_distinct()
+    refuse(table, frame[key], differing.to_numpy(), "That id has an earlier, different row. Keep one.")
+    return named & first
+
+
+def as_feature(column: pl.Series) -> pl.Series:
+    """A column as numbers, text or lists of text, the same whether it came typed or from a text file."""
+    if isinstance(column.dtype, pl.List | pl.Array):
+        return column.cast(pl.List(pl.String))
+    if column.dtype.is_nested():
+        raise InputError(f"The feature {column.name!r} is nested. Give each part a column of its own.")
+    text = as_text(column) if not column.dtype.is_float() or _ID_NAME.search(column.name) else column
+    listlike = bool(_LIST_NAME.search(column.name.casefold()))
+    if not listlike and not _ID_NAME.search(column.name):
+        values, faulty = parse_numbers(text)
+        if not faulty.any() or column.dtype.is_float():
+            return pl.Series(column.name, np.where(faulty, np.nan, values), nan_to_null=True)
+    text = as_text(text)
+    text = text.set(text.str.to_lowercase().is_in(BLANKS).fill_null(False), None)
+    separators = r"\s*[|;,]\s*" if listlike else r"\s*\|\s*"
+    if text.str.contains(separators).any():
+        return text.str.replace_all(separators, "|").str.split("|")
+    return text

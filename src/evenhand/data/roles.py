@@ -1,0 +1,124 @@
+"""Which column plays which role: the usual names, and the user's own say."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from evenhand.errors import InputError, listing, unknown_name
+
+CLICK_NAMES = "click clicked isclick isclicked label 点击 是否点击"
+COUNT_NAMES = "count counts plays playcount views listens quantity 次数"
+
+# Each role has tiers of names. A later tier counts only when no column has a name of an earlier one.
+_USUAL = {
+    "user": (
+        "user userid uid userno useridx username customer customerid member memberid visitor visitorid "
+        "reviewer reviewerid person personid clientid 用户 用户id 用户编号 成员",
+        "accountid account rater viewer listener reader buyer u",
+    ),
+    "item": (
+        "item itemid iid itemno itemidx movie movieid film filmid video videoid product productid sku asin "
+        "book bookid isbn song songid track trackid article articleid contentid adid gameid recipeid "
+        "物品 物品id 商品 商品id 电影 电影id 视频id",
+        "artist artistid businessid restaurant animeid newsid option action content title i",
+    ),
+    "outcome": (
+        f"outcome rating ratings stars star score reward {CLICK_NAMES} 评分 打分",
+        f"overall grade liked like response feedback relevance target value y {COUNT_NAMES}",
+    ),
+    "conversion": ("conversion converted isconversion isconverted 转化",),
+    "position": ("position pos slot 位置", "rank"),
+    "propensity": ("propensity propensityscore pscore 倾向 倾向分",),
+    "time": (
+        "time timestamp timems datetime ts unixtime eventtime createdat ratedat 时间 时间戳",
+        "date 日期",
+    ),
+    "list": ("list listid slate slateid request requestid queryid roundid",),
+    "title": ("title name itemname movietitle 标题 名称",),
+    "category": ("category categories genre genres 类别 类型", "tag tags"),
+    "cohort": ("cohort segment 人群",),
+    "friend": ("friend friendid follows followee trustee target user2 userb to dst 好友",),
+    "weight": ("weight strength trust",),
+    "probability": ("probability prob p 概率",),
+    "score": ("score prediction predicted pred estimate 分数", "rating stars value 评分"),
+}
+ROLES = (*list(_USUAL)[:8], "feature", "title", "category", "cohort")
+_KNOWN = {name for tiers in _USUAL.values() for tier in tiers for name in tier.split() if len(name) > 1}
+
+
+def plain(name: str) -> str:
+    """A column name without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def is_usual(name: str) -> bool:
+    return plain(name) in _KNOWN or plain(name) == "id"
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The user's own choices. A role set to an empty name is switched off."""
+
+    named: Mapping[str, str] = field(default_factory=dict)
+    features: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, columns: Mapping[str, str | int | Sequence[str] | None] | None) -> Roles:
+        given = dict(columns or {})
+        for role in given:
+            if role not in ROLES:
+                raise unknown_name("role", role, ROLES)
+        features = given.pop("feature", None) or ()
+        patterns = [str(features)] if isinstance(features, str | int) else list(features)
+        return cls({role: "" if name is None else str(name) for role, name in given.items()}, patterns)
+
+    def find(self, roles: Sequence[str], names: Sequence[str], where: str, *, strict: bool) -> dict[str, str]:
+        """The column of each role that has one. If `strict`, a column that the user named must exist."""
+        found: dict[str, str] = {}
+        for role in roles:
+            name = self.named.get(role, "")
+            if name in names:
+                found[role] = name
+            elif name and strict:
+                raise unknown_name(f"column in {where} named", name, names)
+        for role in roles:
+            if role not in found and self.named.get(role) != "":
+                free = [name for name in names if name not in found.values()]
+                found |= _by_usual_name(role, free, where)
+        return {role: found[role] for role in roles if role in found}
+
+    def feature_columns(self, free: Sequence[str], where: str) -> list[str]:
+        def matches(name: str, pattern: str) -> bool:
+            return name == pattern or fnmatchcase(name, pattern)
+
+        for pattern in self.features:
+            if not any(matches(name, pattern) for name in free):
+                raise unknown_name(f"free column in {where} that matches", pattern, free)
+        return [name for name in free if any(matches(name, pattern) for pattern in self.features)]
+
+
+def _by_usual_name(role: str, names: Sequence[str], where: str) -> dict[str, str]:
+    for tier in _USUAL[role]:
+        fits = [name for name in names if plain(name) in tier.split()]
+        if role in ("user", "item") and len(fits) > 1:  # user_id beside user_name is no real doubt
+            fits = [name for name in fits if plain(name).endswith("id")] or fits
+        if len(fits) > 1 and role not in ("title", "category"):
+            cure = (
+                f"Choose one with --column {role}={fits[0]} (in Python, columns={{{role!r}: {fits[0]!r}}})."
+                if role in ROLES
+                else "Remove or rename all but one."
+            )
+            raise InputError(f"In {where}, the {role} could be any of the columns {listing(fits)}. {cure}")
+        if fits:
+            return {role: fits[0]}
+    return {}
+
+
+def missing_role(role: str, names: Sequence[str], where: str, *, can_name: bool = True) -> InputError:
+    option = f", or name it with --column {role}=NAME" if can_name else ""
+    return InputError(
+        f"Found no {role} column in {where}, which has: {listing(names)}. Rename the right one to {role!r}{option}."
+    )

@@ -1,0 +1,191 @@
+"""Any file or data frame as a table with named columns, which can point at the line of a fault."""
+
+from __future__ import annotations
+
+import gzip
+import re
+import zlib
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import polars as pl
+
+from evenhand.data import frames, text
+from evenhand.data.roles import is_usual
+from evenhand.errors import InputError
+
+Source: TypeAlias = Any  # a path; a pandas, Polars or Arrow frame; or a dict of columns
+
+HEAD_ROWS = 1000
+MOST_TITLE_ROWS = 30
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_INDEX_NAME = re.compile(r"Unnamed: \d+|__index_level_\d+__")
+_OVERFLOW = "\0overflow"
+
+
+@dataclass(frozen=True)
+class Table:
+    lazy: pl.LazyFrame
+    names: list[str]
+    where: str
+    first_line: int | None = None  # of the data, in files that have lines
+    headed: bool = True  # without a header, the columns are named 1, 2, 3...
+    kind: frames.Kind = "polars"
+
+    def place(self, row: int) -> str:
+        return f"{self.where}, " + (f"line {self.first_line + row}" if self.first_line else f"row {row + 1}")
+
+    def head(self) -> pl.DataFrame:
+        with _explained(self.where):
+            return self.lazy.select(self.names).head(HEAD_ROWS).collect()
+
+    def load(self, names: Sequence[str] | None = None, *, repetitive: Collection[str] = ()) -> pl.DataFrame:
+        """These columns, with empty lines as rows of nulls. Repetitive text is stored once per value."""
+        schema = self.lazy.collect_schema()
+        columns = [
+            pl.col(name).cast(pl.Categorical(pl.Categories.random()))
+            if name in repetitive and schema[name] == pl.String
+            else pl.col(name)
+            for name in map(_literally, dict.fromkeys(self.names if names is None else names))
+        ]
+        checks = [pl.col(_OVERFLOW)] if _OVERFLOW in schema else []
+        with _explained(self.where):
+            frame = self.lazy.select(*columns, *checks).collect(engine="streaming")
+        if checks and frame[_OVERFLOW].any():
+            raise InputError(
+                f"{self.place(frame[_OVERFLOW].arg_true()[0])} has more fields than the table has columns. "
+                "Put quotes around any value that holds the separator."
+            )
+        return frame.drop(_OVERFLOW, strict=False)
+
+
+def open_table(source: Source, what: str, *, expected: Collection[str] = ()) -> Table:
+    """Open a table lazily. `what` names a frame in messages; `expected` names help to spot a header."""
+    if not isinstance(source, str | PathLike):
+        frame, kind = frames.to_polars(source, what)
+        return _typed(frame.lazy(), what, kind)
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise InputError(f"There is no file {path}. Check the path of {what}.")
+    ending = Path(path.name.lower().removesuffix(".gz")).suffix
+    with _explained(str(path)):
+        if path.is_dir():
+            parts = sorted(path.rglob("*.parquet"))
+            if not parts:
+                raise InputError(f"{path} is a folder with no Parquet files. Name a file for {what}.")
+            return _typed(pl.scan_parquet(parts, glob=False, hive_partitioning=True), str(path))
+        if ending in (".parquet", ".pq"):
+            return _typed(pl.scan_parquet(path, glob=False), str(path))
+        if ending in (".arrow", ".feather"):
+            return _typed(pl.scan_ipc(path, glob=False), str(path))
+        if ending in (".jsonl", ".ndjson", ".json"):
+            read = pl.read_json if ending == ".json" else pl.read_ndjson
+            return _typed(read(text.decoded(path).encode(), infer_schema_length=None).lazy(), str(path))
+        grid = _sheet(path) if ending in (".xlsx", ".xlsm", ".xls", ".ods") else text.cells(path)
+        return _from_grid(grid, str(path), expected)
+
+
+@contextmanager
+def _explained(where: str) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, gzip.BadGzipFile, EOFError, zlib.error) as error:
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise InputError(
+            f"Could not read {where}: {cause}. Check that it is whole, that its ending matches its format, "
+            "and, for text, that it is UTF-8 with balanced quotes."
+        ) from error
+
+
+def _literally(name: str) -> str:
+    # Polars reads these two forms of name as patterns.
+    return f"^{re.escape(name)}$" if name == "*" or (name[:1], name[-1:]) == ("^", "$") else name
+
+
+def _typed(lazy: pl.LazyFrame, where: str, kind: frames.Kind = "polars") -> Table:
+    names = [name for name in lazy.collect_schema() if name and not _INDEX_NAME.fullmatch(name)]
+    return Table(lazy, names, where, kind=kind)
+
+
+def _sheet(path: Path) -> pl.LazyFrame:
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(path)
+        sheets = (
+            book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in book.sheet_names
+        )
+        filled = [sheet for sheet in sheets if sheet.height and sheet.width and sheet.visible == "visible"]
+    except fastexcel.FastExcelError as error:
+        raise InputError(f"{path} is not a readable workbook. Save it again, or as CSV.") from error
+    if not filled:
+        raise InputError(f"{path} is empty.")
+    tables = [sheet for sheet in filled if sheet.width > 1 and sheet.height > 1] or filled[:1]
+    if len(tables) > 1:
+        names = ", ".join(sheet.name for sheet in tables)
+        raise InputError(f"{path} has several sheets with data ({names}). Save the right one by itself.")
+    return pl.DataFrame(tables[0]).lazy()
+
+
+def _from_grid(grid: pl.LazyFrame, where: str, expected: Collection[str]) -> Table:
+    """Find the header below any title, and keep the columns that have a name."""
+    grid = grid.select(pl.all().str.strip_chars().replace("", None))
+    head = grid.head(HEAD_ROWS).collect()
+    rows = head.rows()
+    top, headed = _top_row(rows, expected)
+    used = [n for n in range(head.width) if any(row[n] is not None for row in rows[top:])]
+    if not used:
+        raise InputError(f"{where} is empty.")
+    start = top + headed
+    if headed:
+        names = {n: rows[top][n] for n in used if rows[top][n] and not _INDEX_NAME.fullmatch(rows[top][n])}
+        if not names:
+            raise InputError(f"No column of {where} has a name. Give it a header.")
+        corner = head[start:, used[0]].drop_nulls()
+        if used[0] not in names and not corner.str.contains(r"^\d+$").all():
+            names = {used[0]: "id"} | names  # row labels under an empty corner; numbers there are an index
+    else:
+        names = {n: str(number) for number, n in enumerate(used, 1)}
+    _refuse_repeats(names, where)
+    beyond = [pl.col(name).is_not_null() for name in head.columns[max(names) + 1 :]]
+    columns = [pl.col(head.columns[n]).alias(name) for n, name in names.items()]
+    body = grid.slice(start).select(
+        *columns, *([pl.any_horizontal(beyond).alias(_OVERFLOW)] if beyond else [])
+    )
+    return Table(body, list(names.values()), where, start + 1, headed)
+
+
+def _top_row(rows: Sequence[Sequence[str | None]], expected: Collection[str]) -> tuple[int, bool]:
+    """Where the table starts, and whether that row is a header."""
+    filled = [[cell for cell in row if cell is not None] for row in rows]
+    widths = sorted(len(cells) for cells in filled if cells) or [0]
+    least = min(2, widths[len(widths) // 2])
+    starts = [n for n, cells in enumerate(filled[:MOST_TITLE_ROWS]) if cells and len(cells) >= least]
+    if not starts:
+        return 0, False
+
+    def names_in(n: int) -> int:
+        words = [cell for cell in filled[n] if not _NUMBER.fullmatch(cell)]
+        return sum(is_usual(cell) or cell in expected for cell in words)
+
+    best = max(starts, key=names_in)
+    if names_in(best) >= 2:
+        return best, True
+    top = starts[0]
+    recurs = any(
+        cell is not None and cell == row[n] for row in rows[top + 1 :] for n, cell in enumerate(rows[top])
+    )
+    numeric = any(_NUMBER.fullmatch(cell) for cell in filled[top])
+    return top, not recurs and (names_in(top) > 0 or not numeric)
+
+
+def _refuse_repeats(names: Mapping[int, str], where: str) -> None:
+    seen = set()
+    for name in names.values():
+        if name in seen:
+            raise InputError(f"{where} has two columns named {name!r}. Rename or remove one.")
+        seen.add(name)

@@ -1,0 +1,101 @@
+"""Cells as people write them, turned into numbers and times. A missing value becomes NaN."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Floats, Mask
+from evenhand.data.table import Table
+from evenhand.data.vocabulary import Coded
+from evenhand.errors import InputError
+
+BLANKS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "?", "\\n"]
+_YES = ["true", "yes", "y", "t", "是", "wahr", "vrai"]
+_NO = ["false", "no", "n", "f", "否", "falsch", "faux"]
+_GROUPED = r"^[-+]?[1-9]\d{0,2}(,\d{3})+$"
+_CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p")
+
+
+def refuse(table: Table, column: pl.Series, faulty: Mask, why: str) -> None:
+    """Stop at the first faulty row, if any, naming its line and value."""
+    if faulty.any():
+        row, others = int(faulty.argmax()), int(faulty.sum()) - 1
+        more = f" ({others:,} more like it)" if others else ""
+        raise InputError(f"{table.place(row)}: {column.name} is {str(column[row])[:60]!r}{more}. {why}")
+
+
+def parse_numbers(cells: pl.Series) -> tuple[Floats, Mask]:
+    """The numbers, and which cells hold something that is neither a number nor blank."""
+    if cells.dtype.is_nested() or cells.dtype.is_temporal() or cells.dtype in (pl.Binary, pl.Object):
+        return np.full(len(cells), np.nan), cells.is_not_null().to_numpy()
+    if isinstance(cells.dtype, pl.Categorical | pl.Enum):
+        cells = cells.cast(pl.String)
+    parsed = cells.cast(pl.Float64, strict=False)
+    if parsed.null_count() == cells.null_count():
+        return parsed.to_numpy(), parsed.is_infinite().fill_null(False).to_numpy()
+    words = cells.str.to_lowercase().str.strip_chars().str.replace("−", "-", literal=True)
+    blank = words.is_in(BLANKS).fill_null(True)
+    digits = words.replace(dict.fromkeys(_YES, "1") | dict.fromkeys(_NO, "0")).str.strip_suffix("%")
+    # 3,5 shows that commas are decimal marks. 1,234 by itself could be either, and stays unread.
+    if (digits.str.contains(r"^[-+]?\d*,\d+(e[-+]?\d+)?\s*$") & ~digits.str.contains(_GROUPED)).any():
+        digits = digits.str.replace(",", ".", literal=True)
+    parsed = digits.str.strip_chars().cast(pl.Float64, strict=False)
+    parsed = parsed / (1 + 99 * words.str.ends_with("%").cast(pl.Float64))
+    return parsed.to_numpy(), (~parsed.is_finite().fill_null(False) & ~blank).to_numpy()
+
+
+def numbers(table: Table, column: pl.Series, dtype: type = np.float64) -> Floats:
+    cure = "Write a plain number there, such as 3.5, or leave it empty."
+    return _parsed(table, column, parse_numbers, dtype, cure)
+
+
+def times(table: Table, column: pl.Series) -> Floats:
+    """Dates as seconds since 1970. Numbers stay as they are, since only their order matters."""
+    cure = "Write times as 2024-01-31 14:30:00 or as numbers, or ignore them with --column time="
+    return _parsed(table, column, _parse_times, np.float64, cure)
+
+
+def _parsed(
+    table: Table, column: pl.Series, parse: Callable[[pl.Series], tuple[Floats, Mask]], dtype: type, cure: str
+) -> Floats:
+    if isinstance(column.dtype, pl.Categorical):
+        coded = Coded.of(column)
+        values, faulty = parse(coded.values)
+        if faulty.any():
+            refuse(table, column, faulty[coded.which], cure)
+        return values.astype(dtype)[coded.which]
+    values, faulty = parse(column)
+    refuse(table, column, faulty, cure)
+    return values.astype(dtype, copy=False)
+
+
+def _parse_times(cells: pl.Series) -> tuple[Floats, Mask]:
+    if cells.dtype.is_temporal():
+        return _seconds(cells.cast(pl.Datetime("us"))), np.zeros(len(cells), bool)
+    if not parse_numbers(cells.drop_nulls().head(1))[1].any():
+        return parse_numbers(cells)
+    cell = pl.first().cast(pl.String).str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r"\s*(Z|UTC)$", "")
+    words = cells.to_frame().select(cell.str.replace(r"^(\d+)[./](\d+)[./](\d+)", "$1-$2-$3")).to_series()
+    written = ~words.str.to_lowercase().is_in(BLANKS).fill_null(True).to_numpy()
+    if words.str.contains(r"^\d{4}-").any():
+        seconds = _by_format(words, "%Y-%m-%d")
+        return seconds, np.isnan(seconds) & written
+    year = "%Y" if words.str.contains(r"^\d+-\d+-\d{4}").any() else "%y"
+    readings = [_by_format(words, f"{order}-{year}") for order in ("%d-%m", "%m-%d")]
+    best, other = sorted(readings, key=lambda seconds: np.isnan(seconds).sum())
+    # 01/02/2024 is refused unless some date in the column shows which part is the day.
+    in_doubt = (best != other) & (np.isnan(best).sum() == np.isnan(other).sum())
+    return best, (np.isnan(best) | in_doubt) & written
+
+
+def _by_format(words: pl.Series, date: str) -> Floats:
+    seconds = np.full(len(words), np.nan)
+    for clock in (" %H:%M:%S%.f%#z", *_CLOCKS):
+        left = np.flatnonzero(np.isnan(seconds))
+        seconds[left] = _seconds(words.gather(left).str.to_datetime(date + clock, strict=False))
+    return seconds
+
+
+def _seconds(moments: pl.Series) -> Floats:
+    return (moments.dt.epoch("us") / 1e6).to_numpy()

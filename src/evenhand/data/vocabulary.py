@@ -1,0 +1,109 @@
+"""The user's own ids, and the integer codes that stand for them inside."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Ints
+
+UNKNOWN = -1
+FEW = 64  # so few ids are quicker to look up one by one
+
+
+def id_text(value: Any) -> str:
+    """The text by which an id is matched: 7, 7.0 and "7" are one id, and "007" is another."""
+    whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    return str(int(value) if whole else value)
+
+
+def as_text(ids: pl.Series) -> pl.Series:
+    """`id_text` for a column."""
+    if ids.dtype.is_float():
+        return pl.Series(ids.name, [v if v is None else id_text(v) for v in ids.fill_nan(None)], pl.String)
+    return ids.cast(pl.String)
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A column as its distinct values and, for each row, which of them it holds."""
+
+    values: pl.Series
+    which: Ints
+
+    @classmethod
+    def of(cls, column: pl.Series) -> Coded:
+        values = column.unique()
+        if column.dtype.is_integer() or isinstance(column.dtype, pl.Categorical | pl.Enum):
+            numbers = values.to_physical()
+            low, high = numbers.min(), numbers.max()
+            if isinstance(low, int) and isinstance(high, int) and low >= 0 and high < 4 * len(column) + 1000:
+                # Small integers index a table directly, which is several times faster than hashing.
+                table = np.zeros(high + 2, np.int32)
+                kind = pl.Int32 if high < 2**31 - 2 else pl.Int64
+                table[numbers.cast(kind).fill_null(high + 1).to_numpy()] = np.arange(len(values))
+                return cls(values, table[column.to_physical().cast(kind).fill_null(high + 1).to_numpy()])
+        which = column.replace_strict(values, pl.int_range(len(values), dtype=pl.Int32, eager=True))
+        return cls(values, which.cast(pl.Int32).to_numpy())
+
+    def take(self, rows: Ints) -> Coded:
+        return Coded(self.values, self.which[rows])
+
+    def used(self) -> pl.Series:
+        """The values that some row still holds."""
+        return self.values.filter(np.bincount(self.which, minlength=len(self.values)) > 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """Distinct ids, in an order that the order of the rows cannot change. Others encode as UNKNOWN."""
+
+    ids: pl.Series
+
+    @classmethod
+    def of(cls, columns: Sequence[pl.Series]) -> Vocabulary:
+        """Every id in these columns. Ids come back as integers if the first column held integers."""
+        text = pl.concat([as_text(column).alias("id") for column in columns]).drop_nulls().unique()
+        return cls._typed(text.to_frame().sort(pl.col("id").str.len_bytes(), "id")["id"], columns[0])
+
+    @classmethod
+    def _typed(cls, text: pl.Series, like: pl.Series) -> Vocabulary:
+        if like.dtype.is_numeric():
+            numbers = text.cast(pl.Int64, strict=False)
+            if numbers.cast(pl.String).equals(text):
+                return cls(numbers)
+        return cls(text)
+
+    def extended(self, ids: pl.Series) -> Vocabulary:
+        """With new ids added at the end, so that every code keeps its meaning."""
+        new = as_text(ids).filter(self.encode(ids) < 0).unique(maintain_order=True).alias(self.ids.name)
+        return self._typed(pl.concat([self.text, new]), self.ids)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def text(self) -> pl.Series:
+        return self.ids.cast(pl.String)
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return dict(zip(self.text.to_list(), range(len(self)), strict=True))
+
+    def encode(self, ids: pl.Series | Coded | Iterable[Any]) -> Ints:
+        if isinstance(ids, pl.Series):
+            ids = Coded.of(ids) if len(ids) > FEW else ids.to_list()
+        if not isinstance(ids, Coded):
+            codes = [UNKNOWN if one is None else self._codes.get(id_text(one), UNKNOWN) for one in ids]
+            return np.array(codes, np.int32)
+        known = self.text.alias("id").to_frame().with_row_index("code")
+        found = as_text(ids.values).alias("id").to_frame().join(known, "id", "left", maintain_order="left")
+        return found["code"].cast(pl.Int32).fill_null(UNKNOWN).to_numpy()[ids.which]
+
+    def decode(self, codes: Ints) -> pl.Series:
+        return self.ids.gather(codes)

@@ -1,0 +1,107 @@
+"""Results on disk. A file appears whole or not at all."""
+
+import gzip
+import os
+import secrets
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from evenhand.errors import InputError, unknown_name
+
+MOST_SHEET_ROWS = 1_048_575
+Batches = Iterable[pl.DataFrame]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch path that takes the place of `path` if the block ends well."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file to write.")
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
+    try:
+        draft.touch(mode=path.stat().st_mode & 0o777 if path.exists() else 0o666)
+        yield draft
+        flush(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def write_table(table: pl.DataFrame | Batches, path: str | os.PathLike[str]) -> None:
+    """Write a frame, or batches of one, in the format that the path's ending names."""
+    path = Path(path)
+    write = writer_for(path)
+    with replacing(path) as draft, (gzip.open if path.suffix == ".gz" else open)(draft, "wb") as file:
+        write([table] if isinstance(table, pl.DataFrame) else table, file)
+
+
+def writer_for(path: Path) -> Callable[[Batches, Any], None]:
+    ending = Path(path.name.lower().removesuffix(".gz")).suffix
+    if ending not in _WRITERS:
+        raise unknown_name("table format with the ending", ending, _WRITERS)
+    return _WRITERS[ending]
+
+
+def write_csv(batches: Batches, file: IO[bytes], separator: str = ",") -> None:
+    for number, batch in enumerate(batches):
+        _flat(batch).write_csv(file, include_header=number == 0, separator=separator)
+
+
+def _flat(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(column.list.join("|") for column in frame if column.dtype == pl.List(pl.String))
+
+
+def _write_lines(batches: Batches, file: IO[bytes]) -> None:
+    for batch in batches:
+        batch.write_ndjson(file)
+
+
+def _write_parquet(batches: Batches, file: IO[bytes]) -> None:
+    from polars.io.plugins import register_io_source
+
+    rest = iter(batches)
+    first = next(rest)
+
+    def source(*_: Any) -> Iterator[pl.DataFrame]:
+        yield first
+        yield from rest
+
+    register_io_source(source, schema=first.schema).sink_parquet(file)
+
+
+def _write_workbook(batches: Batches, file: IO[bytes]) -> None:
+    from xlsxwriter import Workbook
+
+    kept = []
+    for batch in batches:
+        kept.append(_flat(batch))
+        if sum(map(len, kept)) > MOST_SHEET_ROWS:
+            raise InputError(f"A workbook holds at most {MOST_SHEET_ROWS:,} rows. Write CSV or Parquet.")
+    frame = pl.concat(kept)
+    with Workbook(file, {"nan_inf_to_errors": True}) as book:
+        sheet = book.add_worksheet()
+        # Without this, ids such as =1+1 or {=A1} would become formulas.
+        sheet.add_write_handler(str, lambda target, *cell: target.write_string(*cell))
+        for number, row in enumerate([frame.columns, *frame.rows()]):
+            sheet.write_row(number, 0, [str(v) if isinstance(v, int) and abs(v) > 1e15 else v for v in row])
+
+
+_WRITERS: dict[str, Callable[[Batches, Any], None]] = {
+    ".csv": write_csv,
+    ".tsv": lambda batches, file: write_csv(batches, file, "\t"),
+    ".parquet": _write_parquet,
+    ".jsonl": _write_lines,
+    ".json": lambda batches, file: pl.concat(batches).write_json(file),
+    ".xlsx": _write_workbook,
+}

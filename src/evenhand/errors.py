@@ -1,0 +1,27 @@
+"""How faults of the input reach the user."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A fault of the input. The message names the cause and the cure."""
+
+
+class DataWarning(UserWarning):
+    """Some rows were left out or merged. The message says how many, and why."""
+
+
+def listing(names: Iterable[object], most: int = 30) -> str:
+    """Names for a message, cut short if there are many."""
+    shown = [str(name) for name in names]
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more
+
+
+def unknown_name(kind: str, name: object, choices: Iterable[str]) -> InputError:
+    """The error for a misspelt name, with the real ones."""
+    real = list(choices)
+    close = get_close_matches(str(name), real, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return InputError(f"There is no {kind} {name!r}.{hint} Choose from: {listing(real)}.")
