@@ -1,0 +1,1 @@
+"""The risk, its one solver, and top-k: arrays in, arrays out."""
