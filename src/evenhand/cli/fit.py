@@ -1,0 +1,72 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from evenhand.cli import options as o
+from evenhand.cli.terminal import say, show_json, show_table
+
+if TYPE_CHECKING:
+    from evenhand.study.study import Study
+
+
+def fit(
+    log: o.LogFile,
+    out: Annotated[Path, Option(metavar="MODEL", help="The folder to save the model in.")],
+    random: o.Random = None,
+    users: o.Users = None,
+    items: o.Items = None,
+    social: o.Social = None,
+    columns: o.Columns = None,
+    feedback: o.Feedback = None,
+    threshold: o.Threshold = None,
+    method: Annotated[str, Option(metavar="NAME", help="A method, or auto to compare them.")] = "auto",
+    settings: o.Settings = None,
+    metric: Annotated[
+        str | None, Option(metavar="NAME", help="What to choose by, such as mae or ndcg@5.")
+    ] = None,
+    seed: o.Seed = 0,
+    as_json: o.Json = False,
+) -> None:
+    """Train a debiased model, and compare it with the naive fit."""
+    from evenhand.model.folder import check_target
+    from evenhand.study.fitting import fit_with
+
+    check_target(out)
+    given = {"seed": seed} | o.settings(settings)
+    data = o.read_log(
+        log,
+        columns,
+        random=random,
+        users=users,
+        items=items,
+        social=social,
+        feedback=feedback,
+        threshold=threshold,
+    )
+    study = fit_with(data, method, given, metric=metric)
+    study.model.save(out)
+    if as_json:
+        return show_json(study.to_dict() | {"out": str(out)})
+    show_study(study)
+    return say(
+        f"Saved the model. Next: evenhand recommend {out} --for {data.users.ids[int(data.rows.user[0])]}"
+    )
+
+
+def show_study(study: Study) -> None:
+    if study.metric:
+        show_table(
+            ["method", f"{study.metric} (95% interval)", "gain over naive", "chosen"],
+            [(c.method, c.estimate, c.gain, c.method == study.chosen) for c in study.candidates],
+        )
+    say(f"\n{study.verdict}")
+    if chances := study.model.details.get("propensities"):
+        say(
+            f"Propensities: {chances['source']}. Effective sample size {chances['effective_sample_size']:,.0f} of "
+            f"{chances['rows']:,} rows; {chances['clipped_share']:.2%} clipped, at {chances['floor']:.2g}."
+        )
+    for note in study.notes:
+        say(note)

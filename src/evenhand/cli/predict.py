@@ -1,0 +1,71 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from evenhand.cli import options as o
+from evenhand.cli.terminal import deliver
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from evenhand.model.model import Model
+
+
+def score(
+    model: o.ModelFolder,
+    pairs: Annotated[Path, Argument(metavar="PAIRS", help="A table of users and items.")],
+    users: o.Users = None,
+    items: o.Items = None,
+    out: o.OutTable = None,
+    as_json: o.Json = False,
+) -> None:
+    """Score pairs of a user and an item."""
+    from evenhand.study.loading import load
+
+    o.refuse_overwrite(out, pairs, users, items)
+    deliver([load(model).score(pairs, users=users, items=items)], out, as_json, "scores")
+
+
+def recommend(
+    model: o.ModelFolder,
+    ids: Annotated[
+        list[str] | None, Option("--for", metavar="ID", help="A user. By default, every user.")
+    ] = None,
+    k: o.Length = 10,
+    context: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="A feature of the occasion.")
+    ] = None,
+    candidates: Annotated[
+        Path | None, Option(metavar="FILE", help="Choose only among these items or pairs.")
+    ] = None,
+    exclude: Annotated[Path | None, Option(metavar="FILE", help="Leave out these items or pairs.")] = None,
+    include_seen: Annotated[
+        bool, Option("--include-seen", help="Also offer what was rated or clicked.")
+    ] = False,
+    users: o.Users = None,
+    items: o.Items = None,
+    out: o.OutTable = None,
+    as_json: o.Json = False,
+) -> None:
+    """List each user's best items."""
+    from evenhand.study.loading import load
+
+    o.refuse_overwrite(out, candidates, exclude, users, items)
+    loaded = load(model).with_newcomers(users=users, items=items)
+    batches = loaded.recommend_batches(
+        ids or None,
+        k,
+        candidates=candidates,
+        exclude=exclude,
+        include_seen=include_seen,
+        context=dict(o.assignments(context, "--context")),
+    )
+    deliver((_with_titles(loaded, batch) for batch in batches), out, as_json, "recommendations")
+
+
+def _with_titles(model: Model, batch: pl.DataFrame) -> pl.DataFrame:
+    titles = model.titles(batch["item"])
+    return batch if titles is None else batch.with_columns(titles)

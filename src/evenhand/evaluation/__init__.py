@@ -1,0 +1,1 @@
+"""What a model or a policy is really worth, with intervals."""

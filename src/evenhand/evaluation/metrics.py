@@ -1,0 +1,119 @@
+"""Metrics as pure functions of arrays. Each gives one value for each row or for each user."""
+
+import numpy as np
+
+from evenhand.arrays import Floats, Ints, Mask
+
+CALIBRATION_BINS = 10
+
+
+def absolute_error(outcome: Floats, score: Floats) -> Floats:
+    """|score − y|"""
+    return np.abs(score - outcome)
+
+
+def squared_error(outcome: Floats, score: Floats) -> Floats:
+    """(score − y)²"""
+    return (score - outcome) ** 2
+
+
+def signed_error(outcome: Floats, score: Floats) -> Floats:
+    """score − y"""
+    return score - outcome
+
+
+def log_loss(outcome: Floats, score: Floats) -> Floats:
+    """−y·log(score) − (1 − y)·log(1 − score), with scores held within 1e-7 of 0 and 1.
+
+    >>> log_loss(np.array([1.0, 0.0]), np.array([0.5, 0.0])).round(4)
+    array([0.6931, 0.    ])
+    """
+    held = np.clip(np.asarray(score, np.float64), 1e-7, 1 - 1e-7)
+    return -outcome * np.log(held) - (1 - outcome) * np.log1p(-held)
+
+
+def calibration_error(outcome: Floats, score: Floats, weight: Floats) -> Floats:
+    """Terms whose weighted mean is Σ_bins share·|mean score − mean y|, over ten bins of equal size."""
+    edges = np.quantile(score, np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1])
+    bins = np.searchsorted(edges, score)
+    return np.sign(np.bincount(bins, weight * (score - outcome)))[bins] * (score - outcome)
+
+
+def placements(relevant: Mask, score: Floats, weight: Floats, group: Ints | None = None) -> Floats:
+    """The share of its group's other class that each row is rightly ordered against. Ties count half.
+
+    AUC is the weighted mean over the relevant rows, and equally over the others.
+
+    >>> placements(np.array([True, False, True, False]), np.array([4.0, 3.0, 2.0, 1.0]), np.ones(4))
+    array([1. , 0.5, 0.5, 1. ])
+    """
+    order = np.argsort(score) if group is None else _by_group_then_score(group, score)
+    owner = np.zeros(len(score), int) if group is None else group[order]
+    starts_group = np.append(True, owner[1:] != owner[:-1])
+    tie = np.cumsum(starts_group | np.append(True, np.diff(score[order]) != 0)) - 1
+    own = np.cumsum(starts_group) - 1
+
+    def share_below(among: Mask) -> Floats:
+        counted = (weight * among)[order]
+        tied, total = np.bincount(tie, counted), np.bincount(own, counted)
+        below = (np.cumsum(tied) - tied / 2)[tie] - (np.cumsum(total) - total)[own]
+        return np.divide(below, total[own], out=np.full(len(below), np.nan), where=total[own] > 0)
+
+    result = np.empty(len(score))
+    result[order] = np.where(relevant[order], share_below(~relevant), 1 - share_below(relevant))
+    return result
+
+
+def ranks(user: Ints, score: Floats) -> Ints:
+    """Each row's place in its user's list, from 1. Equal scores keep the order of the rows."""
+    order = _by_group_then_score(user, -score)
+    starts = np.flatnonzero(np.append(True, np.diff(user[order]) != 0))
+    result = np.empty(len(user), np.int64)
+    result[order] = np.arange(1, len(user) + 1) - np.repeat(starts, np.diff(np.append(starts, len(user))))
+    return result
+
+
+def discount(rank: Floats, k: int) -> Floats:
+    """1 / log2(1 + rank) within the top k, else 0."""
+    return (rank <= k) / np.log2(1 + np.minimum(rank, k))
+
+
+def precision(user: Ints, relevant: Floats, rank: Floats, k: int, users: int) -> Floats:
+    """Relevant items in the user's top k, over k.
+
+    >>> precision(np.zeros(2, int), np.array([1, 0]), np.array([1, 2]), 3, 1)
+    array([0.33333333])
+    """
+    return np.bincount(user, relevant * (rank <= k), users) / k
+
+
+def recall(user: Ints, relevant: Floats, rank: Floats, k: int, users: int) -> Floats:
+    """Relevant items in the user's top k, over all of their relevant items. NaN if they have none."""
+    return _over(precision(user, relevant, rank, k, users) * k, np.bincount(user, relevant, users))
+
+
+def dcg(user: Ints, relevant: Floats, rank: Floats, k: int, users: int) -> Floats:
+    """Σ relevant / log2(1 + rank) over the user's top k."""
+    return np.bincount(user, relevant * discount(rank, k), users)
+
+
+def ndcg(user: Ints, relevant: Floats, rank: Floats, k: int, users: int) -> Floats:
+    """DCG over the DCG of the best order. NaN for a user with no relevant item."""
+    best = dcg(user, relevant, ranks(user, relevant.astype(float)), k, users)
+    return _over(dcg(user, relevant, rank, k, users), best)
+
+
+def clicked(user: Ints, relevant: Floats, rank: Floats, k: int, users: int) -> Floats:
+    """1 if the user's top k holds a relevant item. Its mean is the share of users with a click."""
+    return (precision(user, relevant, rank, k, users) > 0).astype(float)
+
+
+def _over(top: Floats, bottom: Floats) -> Floats:
+    return np.divide(top, bottom, out=np.full(len(top), np.nan), where=bottom > 0)
+
+
+def _by_group_then_score(group: Ints, score: Floats) -> Ints:
+    import polars as pl
+
+    frame = pl.DataFrame({"group": group, "score": score}).with_row_index("row")
+    return frame.sort("group", "score", "row")["row"].to_numpy()

@@ -1,0 +1,1 @@
+"""Matrix factorisation: a file for each method, all on the one solver."""

@@ -1,0 +1,129 @@
+"""What all factor methods share. A method itself only states its risk."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from evenhand.arrays import Floats
+from evenhand.data.features import Encoder, encoded_profiles
+from evenhand.data.log import Log, Rows
+from evenhand.errors import InputError
+from evenhand.factor.factors import Factors
+from evenhand.factor.scorer import FactorScorer
+from evenhand.model.link import Link
+from evenhand.model.method import Method
+from evenhand.solver.losses import LogLoss, Loss, SquaredLoss, logit
+from evenhand.solver.risk import AllPairs, Risk
+from evenhand.solver.solver import Solver, noise_edge
+
+Weight = Callable[[Rows], Floats]
+
+SMALL_LOG = 50_000  # below this, a learned ridge may drop weak factors that a fixed one makes use of
+CONFIDENCE = 4.0
+
+
+class FactorMethod(Method):
+    factors: int = Field(
+        default=30, ge=0, le=512, description="The most factors. Those that do not help fade away."
+    )
+    iterations: int = Field(default=15, ge=1, le=10_000, description="Sweeps over the users and the items.")
+    regularization: float | None = Field(
+        default=None, gt=0, description="A fixed ridge. Left out, it is learned."
+    )
+    caution: float = Field(default=1.0, gt=0, description="Scales the learned ridge.")
+    loss: Literal["auto", "squared", "log"] = Field(
+        default="auto", description="By default, log loss for clicks."
+    )
+    features: bool = Field(default=True, description="Use the user and item tables.")
+
+    @abstractmethod
+    def risk(self, log: Log) -> Risk: ...
+
+    def describe(self, log: Log) -> dict[str, Any]:
+        """Figures for `model.details`."""
+        return {}
+
+    def train(self, log: Log) -> FactorScorer:
+        return self.scorer(self.solver(log, self.risk(log)).run(self.iterations), self.describe(log))
+
+    def solver(self, log: Log, risk: Risk) -> Solver:
+        users, items = (matrix for _, matrix in self.encoded(log))
+        ridge = self.regularization
+        if ridge is None and self.sees_positives(log):
+            # Unobserved pairs are not noisy labels, so no ridge can be learned from their residuals.
+            ridge = self.caution * noise_edge(log) / 4
+        return Solver(
+            log,
+            risk,
+            factors=self.factors,
+            features=(users, items),
+            regularization=ridge,
+            caution=self.caution,
+            seed=self.seed,
+        )
+
+    def scorer(self, solver: Solver, details: dict[str, Any]) -> FactorScorer:
+        users, items = (encoder for encoder, _ in self.encoded(solver.log))
+        part = Factors.of(solver, (users, items))
+        scale = (0.0, 1.0) if self.sees_positives(solver.log) else solver.log.scale
+        link = Link.sigmoid() if isinstance(solver.risk.loss, LogLoss) else Link.bounded(*scale)
+        in_use = int(solver.halves[1].table[:, : self.factors].any(axis=0).sum())
+        return FactorScorer((part,), (1.0,), link, details | {"factors_in_use": in_use})
+
+    def encoded(self, log: Log) -> list[tuple[Encoder, Any]]:
+        if self.features and (log.user_profiles or log.item_profiles):
+            return encoded_profiles(log)
+        return [(Encoder(), None)] * 2
+
+    def sees_positives(self, log: Log) -> bool:
+        return log.feedback == "positives"
+
+    def observed_loss(self, log: Log, weight: Weight | None = None) -> Loss:
+        """The loss, centred on the weighted mean outcome."""
+        if self.loss == "log" and log.feedback == "ratings":
+            raise InputError(
+                "Log loss is for clicks. Use loss=squared, or turn ratings into clicks with --threshold."
+            )
+        outcome = log.sample.outcome.astype(np.float64)
+        weights = weight(log.sample) if weight else None
+        mean = float(np.average(outcome, weights=weights))
+        if log.feedback == "impressions" and self.loss != "squared":
+            return LogLoss(centre=float(logit(mean)))
+        return SquaredLoss(
+            centre=mean, unit=float(np.average((outcome - mean) ** 2, weights=weights)) ** 0.5 or 1.0
+        )
+
+    def weighted_risk(self, log: Log, weight: Weight | None = None) -> Risk:
+        """The observed rows under these weights. Positives are also set against all other pairs."""
+        if log.feedback == "positives":
+            return positives_risk(log, weight)
+        return Risk(self.observed_loss(log, weight), weight)
+
+    def variants(self, log: Log) -> list[dict[str, Any]]:
+        if self.regularization is not None or "caution" in self.model_fields_set:
+            return []
+        if self.sees_positives(log):
+            return [{"caution": caution} for caution in (0.4, 2.5)]
+        fixed = (3.0, 5.0, 8.0) if len(log) < SMALL_LOG else ()
+        return [{"caution": 0.7}, {"caution": 1.4}, *({"regularization": ridge} for ridge in fixed)]
+
+
+def positives_risk(log: Log, weight: Weight | None = None, confidence: float = CONFIDENCE) -> Risk:
+    """Σ_positives w·(f − 1)² + Σ_all pairs f² / confidence (Hu, Koren and Volinsky 2008).
+
+    A count of n raises a positive's weight to log2(1 + n).
+    """
+    users, items = log.user_counts > 0, log.item_counts > 0
+    feedback = log.feedback
+
+    def strength(rows: Rows) -> Floats:
+        counted = np.log2(1 + rows.outcome) if feedback == "positives" else np.ones(len(rows), np.float32)
+        held = counted * rows.outcome if feedback == "impressions" else counted
+        return held * weight(rows) if weight else held
+
+    return Risk(SquaredLoss(label=1.0), strength, AllPairs.constant(users / confidence, items, 0.0))

@@ -1,0 +1,164 @@
+"""A saved model: a manifest, and data files that it names. There is no pickle, so loading runs no code.
+
+A save writes its data under fresh names and then replaces the manifest in one step. Whenever it
+is stopped, the folder holds either the old model or the new one.
+"""
+
+import io
+import json
+import re
+import secrets
+import shutil
+import time
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from safetensors import numpy as safetensors
+
+from evenhand import __version__
+from evenhand.arrays import Floats
+from evenhand.data.writing import flush, replacing
+from evenhand.errors import InputError
+
+FORMAT = "evenhand-model"
+VERSION = 1
+MANIFEST = "model.json"
+_DATA_FILE = re.compile(r"[a-z]+-[0-9a-f]{16}\.(safetensors|parquet)")
+_ABANDONED_AFTER_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Saved:
+    spec: dict[str, Any]
+    arrays: Mapping[str, dict[str, Floats]]
+    tables: Mapping[str, pl.DataFrame]
+
+
+def check_target(path: Path) -> None:
+    """Refuse a path that holds something other than a model."""
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return
+    try:
+        _manifest(path)
+    except InputError:
+        raise InputError(f"{path} exists and is not an Evenhand model. Save to another path.") from None
+
+
+def write(path: Path, saved: Saved) -> None:
+    check_target(path)
+    if (path / MANIFEST).exists():
+        old = set(_manifest(path).get("files", ()))
+        new = _write_into(path, saved)
+        for file in path.iterdir():
+            if (
+                _DATA_FILE.fullmatch(file.name)
+                and file.name not in new
+                and (file.name in old or _abandoned(file))
+            ):
+                file.unlink(missing_ok=True)
+        return
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
+    try:
+        draft.mkdir(parents=True)
+        _write_into(draft, saved)
+        if path.exists():
+            shutil.copymode(path, draft)
+            path.rmdir()
+        draft.rename(path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def read(path: Path) -> Saved:
+    manifest = _manifest(path)
+    if not isinstance(manifest.get("version"), int) or manifest["version"] > VERSION:
+        raise InputError(
+            f"{path} was saved by a newer Evenhand ({manifest.get('evenhand')}). Upgrade to open it."
+        )
+    try:
+        if manifest["checksum"] != _checksum(manifest["model"]):
+            raise ValueError(f"{MANIFEST} has changed")
+        arrays, tables = {}, {}
+        for name, checksum in manifest["files"].items():
+            if (
+                not _DATA_FILE.fullmatch(name)
+                or zlib.crc32(content := (path / name).read_bytes()) != checksum
+            ):
+                raise ValueError(f"{name} has changed")
+            if name.endswith(".parquet"):
+                tables[name.partition("-")[0]] = pl.read_parquet(content)
+            else:
+                arrays[name.partition("-")[0]] = safetensors.load(content)
+        return Saved(manifest["model"], arrays, tables)
+    except (FileNotFoundError, KeyError, ValueError, AttributeError) as error:
+        if _manifest(path) != manifest:  # it was replaced while being read
+            return read(path)
+        raise damaged(path, error) from error
+
+
+def damaged(path: Path, cause: Exception) -> InputError:
+    why = str(cause).partition("\n")[0]
+    return InputError(f"The model in {path} is damaged ({why}). Restore it from a copy, or fit it again.")
+
+
+def _manifest(path: Path) -> dict[str, Any]:
+    try:
+        manifest = json.loads((path / MANIFEST).read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(
+            f"There is no model in {path}. Make one with: evenhand fit LOG --out {path}"
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise damaged(path, error) from error
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise InputError(f"{path} is not an Evenhand model.")
+    return manifest
+
+
+def _checksum(spec: Any) -> int:
+    return zlib.crc32(json.dumps(spec, sort_keys=True).encode())
+
+
+def _abandoned(file: Path) -> bool:
+    """Left by a save that was killed. A younger file may belong to a save that is still running."""
+    try:
+        return time.time() - file.stat().st_mtime > _ABANDONED_AFTER_SECONDS
+    except FileNotFoundError:
+        return False
+
+
+def _write_into(folder: Path, saved: Saved) -> dict[str, int]:
+    token, files = secrets.token_hex(8), {}
+
+    def put(name: str, content: bytes) -> None:
+        files[name] = zlib.crc32(content)
+        (folder / name).write_bytes(content)
+        flush(folder / name)
+
+    try:
+        for name, arrays in saved.arrays.items():
+            put(
+                f"{name}-{token}.safetensors",
+                safetensors.save({k: np.ascontiguousarray(a) for k, a in arrays.items()}),
+            )
+        for name, table in saved.tables.items():
+            table.write_parquet(buffer := io.BytesIO())
+            put(f"{name}-{token}.parquet", buffer.getvalue())
+        header = {"format": FORMAT, "version": VERSION, "evenhand": __version__, "files": files}
+        with replacing(folder / MANIFEST) as draft:
+            draft.write_text(
+                json.dumps(header | {"checksum": _checksum(saved.spec), "model": saved.spec}, indent=1)
+            )
+    except BaseException:
+        # An interrupt may come just after the manifest was replaced; then the files are in use.
+        if not ((folder / MANIFEST).exists() and token in (folder / MANIFEST).read_text()):
+            for name in files:
+                (folder / name).unlink(missing_ok=True)
+        raise
+    return files

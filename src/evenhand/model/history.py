@@ -1,0 +1,126 @@
+"""What a model was trained on: to leave seen items out, and to tell trained rows from held-out ones."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.arrays import Ints, Mask
+from evenhand.data.log import Log, Rows, scrambled
+
+
+@dataclass(frozen=True)
+class Lists:
+    """For each user, some items in rising order."""
+
+    starts: Ints
+    items: Ints
+
+    @classmethod
+    def of(cls, user: Ints, item: Ints, height: int) -> Lists:
+        keys = user.astype(np.int64)
+        keys <<= 32
+        keys |= item
+        keys.sort()
+        return cls(np.searchsorted(keys, np.arange(height + 1) << 32), keys.astype(np.int32))
+
+    @property
+    def owners(self) -> Ints:
+        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
+
+    def take(self, users: Ints) -> Lists:
+        """The lists of these users. An unknown user's is empty."""
+        counts = np.where(users >= 0, self.starts[users + 1] - self.starts[users], 0)
+        starts = np.concatenate([[0], np.cumsum(counts)])
+        return Lists(
+            starts, self.items[np.repeat(self.starts[users] - starts[:-1], counts) + np.arange(starts[-1])]
+        )
+
+    def merged(self, other: Lists) -> Lists:
+        if not len(other.items):
+            return self
+        owners, items = np.concatenate([self.owners, other.owners]), np.concatenate([self.items, other.items])
+        return Lists.of(owners, items, len(self.starts) - 1)
+
+    def holds(self, user: Ints, item: Ints) -> Mask:
+        known = (user >= 0) & (item >= 0)
+        return known & _among(
+            (user.astype(np.int64) << 32) | item, (self.owners.astype(np.int64) << 32) | self.items
+        )
+
+
+def _among(keys: Ints, ordered: Ints) -> Mask:
+    found = np.zeros(len(keys), bool)
+    if len(ordered):
+        order = np.argsort(keys)  # searching in order stays in the cache
+        found[order] = (
+            ordered[np.minimum(np.searchsorted(ordered, keys[order]), len(ordered) - 1)] == keys[order]
+        )
+    return found
+
+
+def fingerprints(rows: Rows, *, timed: bool) -> Ints:
+    """Of impressions. The outcome is left out: dropping rows by their outcome would bias what remains."""
+    keys = scrambled(rows.pair_keys())
+    return scrambled(keys ^ rows.time.view(np.uint64)) if timed and rows.time is not None else keys
+
+
+@dataclass(frozen=True)
+class History:
+    seen: Lists  # rated, or for impressions clicked
+    asked: Lists  # the same, from the random sample
+    logged: Ints  # sorted fingerprints of the impressions
+    sampled: Ints  # the same of the random sample, if the fit looked at it
+    user_counts: Ints
+    item_counts: Ints
+    timed: bool
+
+    @classmethod
+    def of(cls, log: Log, used_sample: bool) -> History:
+        def lists(rows: Rows) -> Lists:
+            if log.feedback == "impressions" or log.anonymous:
+                rows = rows.take((rows.outcome > 0) & (not log.anonymous))
+            return Lists.of(rows.user, rows.item, len(log.users))
+
+        nothing = log.rows.take(np.arange(0))
+        sample = log.random or nothing
+        impressions = log.rows if log.feedback == "impressions" or log.anonymous else nothing
+        timed = bool(impressions) and impressions.time is not None
+        used = sample if used_sample else nothing
+        return cls(
+            lists(log.rows),
+            lists(sample),
+            np.sort(fingerprints(impressions, timed=timed)),
+            np.sort(fingerprints(used, timed=timed)),
+            log.user_counts,
+            log.item_counts,
+            timed,
+        )
+
+    def barred(self, users: Ints) -> Lists:
+        return self.seen.take(users).merged(self.asked.take(users))
+
+    def in_log(self, rows: Rows) -> Mask:
+        """Which rows, given in the model's codes, were in the training log."""
+        if not len(self.logged):
+            return self.seen.holds(rows.user, rows.item)
+        return _among(fingerprints(rows, timed=self.timed), self.logged)
+
+    def in_sample(self, rows: Rows) -> Mask:
+        return _among(fingerprints(rows, timed=self.timed), self.sampled)
+
+    def arrays(self) -> dict[str, Ints]:
+        lists = {
+            f"{name}.{part}": array
+            for name in ("seen", "asked")
+            for part, array in vars(getattr(self, name)).items()
+        }
+        plain = {name: getattr(self, name) for name in ("logged", "sampled", "user_counts", "item_counts")}
+        return lists | plain | {"timed": np.array([self.timed])}
+
+    @classmethod
+    def restore(cls, arrays: dict[str, Ints]) -> History:
+        seen, asked = (Lists(arrays[f"{name}.starts"], arrays[f"{name}.items"]) for name in ("seen", "asked"))
+        counts = arrays["user_counts"], arrays["item_counts"]
+        return cls(seen, asked, arrays["logged"], arrays["sampled"], *counts, bool(arrays["timed"][0]))

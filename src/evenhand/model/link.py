@@ -1,0 +1,48 @@
+"""From a model's raw score to the outcome's scale, without tying or reordering anything."""
+
+from __future__ import annotations
+
+import numpy as np
+from pydantic import BaseModel
+
+from evenhand.arrays import Floats
+
+MARGIN = 0.002  # the share of the scale, at each end, into which all raw scores beyond the knots are squeezed
+
+
+class Link(BaseModel, frozen=True):
+    """A rising line through knots, which approaches `low` and `high` beyond them. Or a sigmoid."""
+
+    low: float = 0.0
+    high: float = 1.0
+    raw: tuple[float, ...] = ()
+    outcome: tuple[float, ...] = ()
+
+    @classmethod
+    def sigmoid(cls) -> Link:
+        return cls()
+
+    @classmethod
+    def bounded(cls, low: float, high: float) -> Link:
+        """The identity within the scale."""
+        margin = MARGIN * (high - low)
+        inner = (low + margin, high - margin)
+        return cls(low=low, high=high, raw=inner, outcome=inner)
+
+    @classmethod
+    def through(cls, raw: Floats, outcome: Floats, low: float, high: float) -> Link:
+        """Through points that never fall, tilted just enough to rise everywhere."""
+        margin = MARGIN * (high - low)
+        held = np.clip(np.maximum.accumulate(outcome), low + 2 * margin, high - 2 * margin)
+        tilted = held + margin * np.linspace(-1, 1, len(raw))
+        return cls(low=low, high=high, raw=tuple(raw), outcome=tuple(tilted))
+
+    def __call__(self, raw: Floats) -> Floats:
+        raw = np.asarray(raw, np.float64)
+        if not self.raw:
+            return np.exp(-np.logaddexp(0, -raw))
+        span = self.raw[-1] - self.raw[0] or 1.0
+        over, under = np.maximum(raw - self.raw[-1], 0) / span, np.maximum(self.raw[0] - raw, 0) / span
+        rise = min(self.high - self.outcome[-1], MARGIN * (self.high - self.low)) * over / (1 + over)
+        fall = min(self.outcome[0] - self.low, MARGIN * (self.high - self.low)) * under / (1 + under)
+        return np.interp(raw, self.raw, self.outcome) + rise - fall

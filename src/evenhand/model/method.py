@@ -1,0 +1,56 @@
+"""A way of turning a log into a model."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import Any, ClassVar, Self
+
+from pydantic import Field
+
+from evenhand.data.log import Feedback, Log
+from evenhand.data.reading import as_log
+from evenhand.data.table import Source
+from evenhand.errors import InputError
+from evenhand.model.model import Model
+from evenhand.model.scorer import Scorer
+from evenhand.model.settings import Settings
+
+
+class Method(Settings):
+    """Settings, and how to train with them. Subclasses write `train`, and may offer `variants` to tune."""
+
+    name: ClassVar[str]
+    reads: ClassVar[tuple[Feedback, ...]] = ("ratings", "impressions", "positives")
+
+    seed: int = Field(default=0, ge=0, lt=2**32)
+
+    def fit(self, log: Log | Source) -> Model:
+        """One plain fit with these settings. `evenhand.fit` also tunes them."""
+        log = as_log(log)
+        self.check(log)
+        return Model.of(log, self.train(log), self.name, self.model_dump(mode="json"), self.uses_sample(log))
+
+    @abstractmethod
+    def train(self, log: Log) -> Scorer: ...
+
+    def check(self, log: Log) -> None:
+        """Raise an InputError if the log lacks something that the method needs."""
+        if log.feedback not in self.reads:
+            raise InputError(
+                f"{self.name} is for {' or '.join(self.reads)}, but this log holds {log.feedback}. "
+                "Leave the method out to have one chosen."
+            )
+
+    def uses_sample(self, log: Log) -> bool:
+        """Whether training looks at the random sample."""
+        return False
+
+    def variants(self, log: Log) -> list[dict[str, Any]]:
+        """Other settings that are worth a try on this log."""
+        return []
+
+    def trials(self, log: Log) -> list[Self]:
+        """This method, then each variant that leaves the given settings as they are."""
+        given = self.given()
+        varied = (self.changed(**variant | given) for variant in self.variants(log))
+        return list({trial.model_dump_json(): trial for trial in (self, *varied)}.values())

@@ -1,0 +1,185 @@
+"""A fitted model, in the user's own ids."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from evenhand.arrays import Ints, Mask
+from evenhand.data.frames import Frame, Kind, to_kind
+from evenhand.data.log import Feedback, Log
+from evenhand.data.pairs import Pairs, id_column, id_list, read_pairs
+from evenhand.data.profiles import Profiles
+from evenhand.data.table import Source
+from evenhand.data.vocabulary import Vocabulary
+from evenhand.errors import InputError
+from evenhand.model import folder
+from evenhand.model.history import History
+from evenhand.model.scorer import Scorer
+
+
+class About(BaseModel, frozen=True):
+    """How a model came to be."""
+
+    method: str
+    settings: dict[str, Any]
+    feedback: Feedback
+    scale: tuple[float, float]
+    columns: dict[str, str]
+    features: tuple[str, ...] = ()  # the log's own
+    kind: Kind = "polars"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Scores and recommendations. In every result, `fallback` marks a user or item with no history."""
+
+    about: About
+    scorer: Scorer
+    users: Vocabulary
+    items: Vocabulary
+    history: History
+    user_profiles: Profiles | None = None
+    item_profiles: Profiles | None = None
+
+    @classmethod
+    def of(cls, log: Log, scorer: Scorer, method: str, settings: dict[str, Any], used_sample: bool) -> Model:
+        features = () if log.rows.context is None else tuple(log.rows.context.columns)
+        about = About(
+            method=method,
+            settings=settings,
+            feedback=log.feedback,
+            scale=log.scale,
+            columns=dict(log.columns),
+            features=features,
+            kind=log.kind,
+        )
+        history = History.of(log, used_sample)
+        return cls(about, scorer, log.users, log.items, history, log.user_profiles, log.item_profiles)
+
+    def __repr__(self) -> str:
+        return f"Model({self.about.method}, {len(self.users):,} users, {len(self.items):,} items)"
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """What training found out, such as the propensities' effective sample size."""
+        return self.scorer.details
+
+    def score(self, pairs: Source, *, users: Source | None = None, items: Source | None = None) -> Frame:
+        """The columns user, item, score and fallback for a table of pairs, in the order given.
+
+        `users` and `items` are feature tables for ids that the model has not met.
+        """
+        asked = self.read_pairs(pairs, "the pairs")
+        return to_kind(self.with_newcomers(users=users, items=items).score_pairs(asked), asked.kind)
+
+    def recommend(self, users: Any = None, k: int = 10, **options: Any) -> Frame:
+        """The columns user, rank, item, score and fallback. With no ids, for every user.
+
+        Args:
+            users: One id or several.
+            k: The most items for each user. Fewer come back if fewer are left.
+            candidates: Item ids to choose among, or a table of item and perhaps user and features.
+            exclude: Item ids to leave out, or a table of item and perhaps user.
+            include_seen: Also offer what the user has rated or clicked.
+            context: Values for the log's own features, such as {"device": "phone"}.
+        """
+        return to_kind(pl.concat(self.recommend_batches(users, k, **options)), self.about.kind)
+
+    def recommend_batches(
+        self,
+        users: Any = None,
+        k: int = 10,
+        *,
+        candidates: Any = None,
+        exclude: Any = None,
+        include_seen: bool = False,
+        context: Mapping[str, Any] | None = None,
+    ) -> Iterator[pl.DataFrame]:
+        """`recommend` as Polars frames of bounded size."""
+        from evenhand.model.ranking import Request
+
+        return Request.of(self, k, candidates, exclude, include_seen, context).batches(users)
+
+    def similar(self, items: Any, k: int = 10) -> Frame:
+        """The columns item, rank, similar and similarity (the cosine of the items' vectors)."""
+        from evenhand.model.ranking import similar_items
+
+        return to_kind(similar_items(self, id_column("item", id_list(items)), k), self.about.kind)
+
+    def with_newcomers(self, *, users: Source | None = None, items: Source | None = None) -> Model:
+        """A model that also knows the new ids in these feature tables. Known ids stay as they are."""
+        from evenhand.model.newcomers import with_profiles
+
+        return with_profiles(self, users, items)
+
+    def fold_in(self, rows: Source, *, alone: bool = False) -> Model:
+        """A model in which the users of this small log are fitted to it, with the items held still.
+
+        A known user's row is replaced, so pass their whole history. With `alone`, the result knows
+        only these users, which is much cheaper for a large model.
+        """
+        from evenhand.model.newcomers import fold_in
+
+        return fold_in(self, rows, alone)
+
+    def uncertainty(self, pairs: Source) -> Frame:
+        """`score`, with the score's standard deviation from how little is known of the user."""
+        asked = self.read_pairs(pairs, "the pairs")
+        user, item = self.users.encode(asked["user"]), self.items.encode(asked["item"])
+        deviation, order = np.empty(len(user)), np.argsort(user, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(user[order])) + 1) if len(user) else ():
+            rated = self.history.seen.take(user[rows[:1]]).items
+            deviation[rows] = self.scorer.deviation(user[rows[0]], rated, item[rows])
+        return to_kind(self.score_pairs(asked).with_columns(deviation=deviation), asked.kind)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model as a folder. An older model there is replaced in one step; nothing else is."""
+        from evenhand.model.saving import as_saved
+
+        folder.write(Path(path).expanduser(), as_saved(self))
+
+    def returning(self, kind: Kind) -> Model:
+        """The same model, giving its lists as this kind of frame."""
+        return replace(self, about=self.about.model_copy(update={"kind": kind}))
+
+    def read_pairs(self, source: Source, what: str, *, needs_user: bool = True) -> Pairs:
+        needs = ("user", "item") if needs_user and "user" in self.about.columns else ("item",)
+        return read_pairs(
+            source, what, self.about.columns, needs=needs, may_have=("user",), keep=self.about.features
+        )
+
+    def score_pairs(self, pairs: Pairs) -> pl.DataFrame:
+        user, item = self.users.encode(pairs["user"]), self.items.encode(pairs["item"])
+        score = self.scorer.score(user, item, pairs.context())
+        return pl.DataFrame([pairs["user"], pairs["item"]]).with_columns(
+            score=score, fallback=self.is_cold(user, item)
+        )
+
+    def is_cold(self, user: Ints, item: Ints) -> Mask:
+        history = self.history
+        return (user < 0) | (item < 0) | (history.user_counts[user] == 0) | (history.item_counts[item] == 0)
+
+    def titles(self, items: pl.Series) -> pl.Series | None:
+        """The items' titles, if the item table had some."""
+        if self.item_profiles is None or self.item_profiles.title is None:
+            return None
+        codes = pl.Series(self.items.encode(items))
+        return (
+            self.item_profiles.frame[self.item_profiles.title]
+            .gather(codes.set(codes < 0, None))
+            .alias("title")
+        )
+
+
+def check_k(k: int) -> int:
+    if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
+        raise InputError(f"k is the length of a list, so it must be a whole number from 1 up, not {k!r}.")
+    return int(k)

@@ -1,0 +1,55 @@
+"""The part of a model that knows only codes and numbers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import polars as pl
+
+from evenhand.arrays import Floats, Ints
+from evenhand.data.log import Rows
+from evenhand.errors import InputError
+from evenhand.model.history import Lists
+from evenhand.solver.grid import Side
+
+
+class Scorer(ABC):
+    """A code of −1 stands for a user or an item of which nothing is known."""
+
+    kind: ClassVar[str]
+    details: dict[str, Any]  # what training found out, as JSON
+
+    @abstractmethod
+    def score(self, user: Ints, item: Ints, context: pl.DataFrame | None = None) -> Floats:
+        """Pair by pair, on the outcome's scale."""
+
+    @abstractmethod
+    def top(
+        self, users: Ints, k: int, offered: Ints | None, barred: Lists, context: pl.DataFrame | None = None
+    ) -> tuple[Ints, Floats]:
+        """For each user, the best items and their scores, padded with item −1."""
+
+    @abstractmethod
+    def item_vectors(self) -> Floats:
+        """One row for each item. Items that point the same way are alike."""
+
+    @abstractmethod
+    def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Self:
+        """A scorer whose code n is this one's `old[n]`, or else a newcomer with the nth features."""
+
+    def folded_in(self, rows: Rows, features: pl.DataFrame | None) -> Self:
+        """A scorer in which the users of these rows are fitted afresh to them."""
+        raise InputError("Only factor models can fold in a user. Pass the user's features, or fit again.")
+
+    def deviation(self, user: int, rated: Ints, items: Ints) -> Floats:
+        """The standard deviation of this user's score for each of the items."""
+        raise InputError("Only factor models state their uncertainty.")
+
+    @abstractmethod
+    def state(self) -> tuple[dict[str, Any], dict[str, Floats]]:
+        """All that is needed to restore it: JSON, and named arrays."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, spec: dict[str, Any], arrays: dict[str, Floats]) -> Self: ...

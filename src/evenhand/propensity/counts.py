@@ -1,0 +1,61 @@
+"""Chances that follow from counting rows."""
+
+import numpy as np
+
+from evenhand.arrays import Floats, Ints
+from evenhand.data.log import Log
+from evenhand.errors import InputError
+from evenhand.propensity.weights import Chance
+
+MOST_LEVELS = 12
+
+
+def level_edges(outcome: Floats) -> Floats:
+    """Boundaries between the distinct outcomes, or between quantiles if there are many."""
+    levels = np.unique(outcome)
+    upper = levels[1:]
+    if len(levels) > MOST_LEVELS:
+        upper = np.unique(np.quantile(outcome, np.linspace(0, 1, MOST_LEVELS - 1)[1:-1], method="higher"))
+        upper = upper[upper > levels[0]]
+    return (upper + levels[np.searchsorted(levels, upper) - 1]) / 2
+
+
+def level_of(outcome: Floats, edges: Floats) -> Ints:
+    level = np.zeros(len(outcome), np.uint8)
+    for edge in edges:  # for so few edges, faster than a binary search
+        level += outcome > edge
+    return level
+
+
+def level_shares(outcome: Floats, edges: Floats) -> Floats:
+    """A level that is absent counts as half a row, which keeps every ratio finite."""
+    counts = np.maximum(np.bincount(level_of(outcome, edges), minlength=len(edges) + 1), 0.5)
+    return counts / counts.sum()
+
+
+def naive_bayes(log: Log) -> Chance:
+    """P(observed | y) = P(y | observed) · P(observed) / P(y), with P(y) from the random sample alone."""
+    if log.random is None:
+        raise InputError("Naive Bayes propensities need a random sample. Pass one with --random.")
+    edges = level_edges(log.sample.outcome)
+    ratio = level_shares(log.sample.outcome, edges) / level_shares(log.random.outcome, edges)
+    chance = ratio * len(log) / np.prod(log.shape, dtype=float)
+    # An impression can recur, so there the rate may pass 1. Scaling it keeps the ratios.
+    held = chance / max(chance.max(), 1) if log.feedback == "impressions" else np.minimum(chance, 1)
+    table = held.astype(np.float32)
+    return lambda rows: table[level_of(rows.outcome, edges)]
+
+
+def popularity(log: Log) -> Chance:
+    """The share of users who have the item.
+
+    For positives, a count reflects liking as well as exposure, so the chance is the square root of
+    the count over the greatest count (Saito et al. 2020). For impressions it is the item's share.
+    """
+    counts = np.maximum(log.item_counts, 1)
+    if log.feedback == "positives":
+        chance = np.sqrt(counts / counts.max())
+    else:
+        chance = counts / (len(log) if log.feedback == "impressions" else len(log.users))
+    table = np.minimum(chance, 1).astype(np.float32)
+    return lambda rows: table[rows.item]

@@ -1,0 +1,77 @@
+"""The chance that a pair is observed, by logistic regression against sampled unobserved pairs."""
+
+from typing import Any
+
+import numpy as np
+
+from evenhand.arrays import Floats, Ints
+from evenhand.data.features import encoded_profiles
+from evenhand.data.log import Log, Rows
+from evenhand.propensity.weights import Chance
+from evenhand.solver.executor import single_threaded_blas
+from evenhand.solver.losses import sigmoid
+from evenhand.solver.sweep import products
+
+MOST_OBSERVED = 40_000
+UNOBSERVED_PER_ROW = 4
+MOST_CROSSED = 48  # feature slots a side, the commonest ones
+
+
+def contrast(log: Log) -> tuple[Rows, float]:
+    """Observed pairs (outcome 1) beside unobserved ones (0), and the logit that undoes the sampling."""
+    observed = log.sample.thinned(MOST_OBSERVED / len(log.sample))
+    keys = np.unique(observed.pair_keys())
+    rng = np.random.default_rng(0)
+    user, item = (rng.integers(size, size=max(UNOBSERVED_PER_ROW * len(keys), 5000)) for size in log.shape)
+    drawn = (user << 32) | item
+    logged = np.sort(log.sample.pair_keys())
+    unobserved = drawn[logged[np.minimum(np.searchsorted(logged, drawn), len(logged) - 1)] != drawn]
+    pairs = np.concatenate([keys, unobserved])
+    outcome = (np.arange(len(pairs)) < len(keys)).astype(np.float32)
+    distinct = len(log) * len(keys) / max(len(observed), 1)
+    free = max(np.prod(log.shape, dtype=float) - distinct, 1)
+    correction = np.log(distinct / free * max(len(unobserved), 1) / max(len(keys), 1))
+    return Rows((pairs >> 32).astype(np.int32), pairs.astype(np.int32), outcome), float(correction)
+
+
+def offsets(counts: Ints) -> Floats:
+    """A user's or an item's own offset: the log of its count, shrunk by one row."""
+    level = np.log(counts + 1.0)
+    return level - np.average(level, weights=counts + 1.0)
+
+
+def regress(design: Any, outcome: Floats) -> tuple[Floats, float]:
+    """Slopes and intercept."""
+    from sklearn.linear_model import LogisticRegression
+
+    with single_threaded_blas():
+        solver = "newton-cholesky" if design.shape[1] < 100 else "newton-cg"
+        fitted = LogisticRegression(C=0.1, solver=solver).fit(design, outcome)
+    return fitted.coef_[0], float(fitted.intercept_[0])
+
+
+def logistic(log: Log) -> Chance:
+    """σ(user offset + item offset + user features + item features + their products)."""
+    from scipy import sparse
+
+    pairs, correction = contrast(log)
+    if pairs.outcome.all():
+        return lambda rows: np.ones(len(rows), np.float32)
+    features = [matrix for _, matrix in encoded_profiles(log)]
+    own = [
+        sparse.hstack([sparse.csr_array(offsets(counts)[:, None]), matrix], format="csr")
+        for counts, matrix in zip((log.user_counts, log.item_counts), features, strict=True)
+    ]
+    people, things = (
+        matrix[:, np.argsort(-matrix.sum(axis=0), kind="stable")[:MOST_CROSSED]] for matrix in features
+    )
+    of_user, of_item = people[pairs.user], things[pairs.item]
+    crosses = [of_item.multiply(of_user[:, [slot]]) for slot in range(people.shape[1])]
+    design = sparse.hstack([own[0][pairs.user], own[1][pairs.item], *crosses], format="csr")
+    slopes, intercept = regress(design, pairs.outcome)
+    user_slopes, item_slopes, crossed = np.split(slopes, np.cumsum([own[0].shape[1], own[1].shape[1]]))
+    crossed = crossed.reshape(people.shape[1], things.shape[1])
+    user_level, item_level = own[0] @ user_slopes + intercept + correction, own[1] @ item_slopes
+    left = np.column_stack([people @ crossed, user_level, np.ones(len(user_level))]).astype(np.float32)
+    right = np.column_stack([things.toarray(), np.ones(len(item_level)), item_level]).astype(np.float32)
+    return lambda rows: sigmoid(products(left, right, rows.user, rows.item))

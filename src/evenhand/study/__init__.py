@@ -1,0 +1,1 @@
+"""Compare methods on a log, and choose among them."""

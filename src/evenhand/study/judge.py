@@ -1,0 +1,137 @@
+"""Held-out rows that say which fit is better: from the best evidence that the log has."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from evenhand.arrays import Floats, Ints, Mask
+from evenhand.data.log import Log, Rows, scrambled
+from evenhand.errors import InputError
+from evenhand.evaluation.intervals import Tally, units_of
+from evenhand.evaluation.measures import Measure, Scored
+from evenhand.evaluation.toplists import ranks_in_top
+from evenhand.model.history import Lists
+from evenhand.model.scorer import Scorer
+from evenhand.propensity import Evidence, effective_size, propensities
+
+LEAST_HELD_ROWS = 20
+ENOUGH_HELD_ROWS = 20_000
+MOST_TUNING_ROWS = 1_000_000
+SAMPLE_FOLDS = 3
+LOG_FOLDS = 10
+PANELS = 5
+
+
+@dataclass(frozen=True)
+class Fold:
+    train: Log
+    test: Ints  # into Judge.held
+
+
+@dataclass(frozen=True)
+class Judge:
+    log: Log  # the whole log, or some of its users if it is large
+    held: Rows
+    weight: Floats
+    folds: list[Fold]
+    evidence: Evidence
+    measure: Measure
+    seed: int
+
+    @classmethod
+    def of(cls, log: Log, metric: str | None, seed: int) -> Judge | None:
+        """None if the log is too small to hold anything out."""
+        log = _affordable(log, seed)
+        has_sample = log.random is not None and len(log.random) >= LEAST_HELD_ROWS
+        measure = Measure.named(metric or _default_metric(log, has_sample))
+        measure.check(log)
+        if measure.base == "bias" or (log.feedback == "positives" and not has_sample and not measure.k):
+            cure = "a metric of lists, such as recall@10" if log.feedback == "positives" else "mse or mae"
+            raise InputError(f"{measure} cannot choose among fits of this log. Use {cure}.")
+        if has_sample and log.random is not None:
+            part = (_lots(log, log.random, seed) * SAMPLE_FOLDS).astype(int)
+            folds = [
+                Fold(log.with_random(log.random.take(part != n)), np.flatnonzero(part == n))
+                for n in np.unique(part)
+            ]
+            return cls(log, log.random, np.ones(len(log.random)), folds, "random sample", measure, seed)
+        if len(log) < LEAST_HELD_ROWS:
+            return None
+        part = (_lots(log, log.rows, seed) * LOG_FOLDS).astype(int)
+        used = int(np.ceil(LOG_FOLDS * ENOUGH_HELD_ROWS / len(log)))
+        held, held_part = log.rows.take(part < used), part[part < used]
+        folds = [Fold(log.take(part != n), np.flatnonzero(held_part == n)) for n in np.unique(held_part)]
+        chances = propensities(log.with_random(None) if log.random else log)
+        return cls(log, held, 1 / chances.clipped(held), folds, chances.evidence, measure, seed)
+
+    @property
+    def ranks_catalogue(self) -> bool:
+        """Positives alone have no negatives to be ranked against, other than all that the user lacks."""
+        return self.log.feedback == "positives" and self.evidence != "random sample"
+
+    def predict(self, scorer: Scorer, fold: Fold) -> Floats:
+        rows = self.held.take(fold.test)
+        if not self.ranks_catalogue:
+            return scorer.score(rows.user, rows.item, rows.context)
+        seen = Lists.of(fold.train.rows.user, fold.train.rows.item, len(self.log.users))
+        return ranks_in_top(scorer, rows, self.measure.k, seen.take)
+
+    def tally(self, predictions: Floats) -> Tally:
+        scored = Scored.of(self.log, self.held, predictions).weighted(self.weight)
+        if not self.ranks_catalogue:
+            return self.measure.tally(scored)
+        return self.measure.per_positive(replace(scored, rank=predictions))
+
+    def cost(self, tally: Tally, rows: Mask) -> float:
+        """The metric on the units of these rows, with its sign turned so that less is better."""
+        unit, units = units_of(self.log, self.held)
+        value = (
+            tally.among(np.bincount(unit[rows], minlength=units) > 0).value
+            if len(tally.top) == units
+            else tally.value
+        )
+        return float(np.nan_to_num(value if self.measure.is_error else -value))
+
+    @cached_property
+    def panels(self) -> list[Mask]:
+        """The held rows, split by unit. What is reported on a panel was chosen on the other panels."""
+        panel = scrambled(units_of(self.log, self.held)[0] + np.int64(self.seed << 31)) % np.uint64(PANELS)
+        return [panel == n for n in np.unique(panel)]
+
+    def summary(self) -> dict[str, float]:
+        return {"rows": len(self.held), "effective_sample_size": effective_size(self.weight)}
+
+
+def _default_metric(log: Log, has_sample: bool) -> str:
+    if log.feedback == "positives":
+        return "auc" if has_sample else "recall@10"
+    return "mse" if log.feedback == "ratings" else "log_loss"
+
+
+def _lots(log: Log, rows: Rows, seed: int) -> Floats:
+    """A user's repeats of an item stay together. With too few pairs for that, rows are drawn singly."""
+    lots = replace(rows, time=None).lots(seed)
+    few = log.anonymous or len(np.unique((lots[:10_000] * SAMPLE_FOLDS).astype(int))) < SAMPLE_FOLDS
+    return np.random.default_rng(seed).permutation(len(rows)) / len(rows) if few else lots
+
+
+def _affordable(log: Log, seed: int) -> Log:
+    """Whole users, those of the random sample first, up to MOST_TUNING_ROWS."""
+    if len(log) <= 1.5 * MOST_TUNING_ROWS:
+        return log
+    rng = np.random.default_rng(seed)
+    turn = rng.random(len(log.users))
+    if log.random is not None:
+        turn[log.random.user] -= 1
+    order = np.argsort(turn)
+    kept = np.zeros(len(log.users), bool)
+    kept[order[: max(100, np.searchsorted(np.cumsum(log.user_counts[order]), MOST_TUNING_ROWS))]] = True
+    some = log.of_users(kept)
+    return (
+        some
+        if len(some) <= 2 * MOST_TUNING_ROWS
+        else some.take(rng.random(len(some)) < MOST_TUNING_ROWS / len(some))
+    )

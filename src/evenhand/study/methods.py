@@ -1,0 +1,25 @@
+"""The table of methods. Adding one takes its own file and a line here."""
+
+from pkgutil import resolve_name
+
+from evenhand.data.log import Log
+from evenhand.errors import unknown_name
+from evenhand.model.method import Method
+
+METHODS = {
+    "naive": "evenhand.factor.naive:Naive",
+    "ips": "evenhand.factor.ips:IPS",
+    "dr": "evenhand.factor.dr:DR",
+    "wmf": "evenhand.factor.wmf:WMF",
+}
+
+
+def method_class(name: str) -> type[Method]:
+    if name.lower() not in METHODS:
+        raise unknown_name("method", name, ["auto", *METHODS])
+    return resolve_name(METHODS[name.lower()])
+
+
+def suitable(log: Log) -> list[str]:
+    """The methods that `auto` compares with the naive fit, the most promising first."""
+    return ["wmf"] if log.feedback == "positives" else ["ips", "dr"]

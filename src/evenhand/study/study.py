@@ -1,0 +1,87 @@
+"""The outcome of `fit`: the model, and an honest account of how it compares."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from evenhand.data.log import Log
+from evenhand.evaluation.intervals import Interval
+from evenhand.model.model import Model
+from evenhand.propensity import Evidence
+
+_GROUNDS = {
+    "random sample": "on held-out rows of the random sample",
+    "logged propensities": "on held-out rows weighted by their logged propensities",
+    "estimated propensities": "on held-out rows weighted by estimated propensities",
+}
+GUESSED = (
+    "Estimated propensities cannot show selection on the outcome itself, so this figure may still be "
+    "biased. A random sample (--random) would settle it."
+)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A method after tuning. Its figures come from rows that played no part in that tuning."""
+
+    method: str
+    fits: list[dict[str, Any]]  # the method, share and settings of each fit that it averages
+    estimate: Interval | None
+    gain: Interval | None  # over the naive fit, on the same rows; above 0 is better
+
+    def to_dict(self) -> dict[str, Any]:
+        figures = asdict(self.estimate) if self.estimate else dict.fromkeys(("value", "low", "high"))
+        return {"method": self.method, **figures, "gain": self.gain and asdict(self.gain), "fits": self.fits}
+
+
+@dataclass(frozen=True, repr=False)
+class Study:
+    log: Log
+    model: Model
+    chosen: str
+    candidates: list[Candidate]
+    evidence: Evidence
+    metric: str | None
+    held_out: dict[str, float]
+    gain: Interval | None  # of choosing this way, over the naive fit
+    notes: tuple[str, ...] = ()
+
+    @property
+    def verdict(self) -> str:
+        """What was chosen, and whether it beat the naive fit."""
+        if self.metric is None:
+            return f"Fitted {self.chosen}. The log is too small to hold rows out, so nothing was compared."
+        grounds, gain = _GROUNDS[self.evidence], self.gain
+        if self.chosen == "naive" or gain is None:
+            rivals = ": no other method was clearly better" if len(self.candidates) > 1 else ", judged"
+            sentence = f"Chose the naive fit{rivals} {grounds}."
+        else:
+            size = f"{self.metric} improves by {gain:.3g}"
+            if gain.low > 0:
+                sentence = f"Chose {self.chosen}, which beat the naive fit: {size} {grounds}."
+            elif gain.high < 0:
+                loss = Interval(-gain.value, -gain.high, -gain.low)
+                sentence = f"{self.chosen} did worse than the naive fit: {self.metric} worsens by {loss:.3g} {grounds}."
+            else:
+                sentence = f"Chose {self.chosen}, which did not clearly beat the naive fit: {size} {grounds}."
+        return f"{sentence} {GUESSED}" if self.evidence == "estimated propensities" else sentence
+
+    def __repr__(self) -> str:
+        rows = (f"  {one.method:<12}{one.estimate:#.4g}" for one in self.candidates if one.estimate)
+        return "\n".join([self.verdict, *rows, *self.notes])
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "log": self.log.summary(),
+            "chosen": self.chosen,
+            "verdict": self.verdict,
+            "evidence": self.evidence,
+            "metric": self.metric,
+            "held_out": self.held_out,
+            "gain": self.gain and asdict(self.gain),
+            "candidates": [candidate.to_dict() for candidate in self.candidates],
+            "settings": self.model.about.settings,
+            "details": self.model.details,
+            "notes": list(self.notes),
+        }

@@ -1,0 +1,46 @@
+"""Fits with particular settings, and what they predict for the rows that they did not see."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.arrays import Floats
+from evenhand.evaluation.intervals import Tally
+from evenhand.factor.scorer import FactorScorer
+from evenhand.model.link import Link
+from evenhand.model.method import Method
+from evenhand.model.scorer import Scorer
+from evenhand.progress import listening
+from evenhand.study.judge import Fold, Judge
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    method: Method
+    predictions: Floats
+    tally: Tally
+    raw: Floats | None  # before the link; only factor fits have them, and only those can be joined
+    link: Link | None
+    scorer: Scorer | None  # kept if it saw all of the judge's log, so that it need not be fitted again
+
+    @classmethod
+    def run(cls, method: Method, judge: Judge) -> Trial:
+        held = judge.held
+        once = judge.evidence == "random sample" and not method.uses_sample(judge.log)
+        predictions, raw, link = np.empty(len(held)), np.empty(len(held)), None
+        for fold in [Fold(judge.log, np.arange(len(held)))] if once else judge.folds:
+            with listening(None):
+                scorer = method.train(fold.train)
+            predictions[fold.test] = judge.predict(scorer, fold)
+            if isinstance(scorer, FactorScorer) and not judge.ranks_catalogue:
+                raw[fold.test], link = scorer.raw(held.user[fold.test], held.item[fold.test]), scorer.link
+        return cls(
+            method,
+            predictions,
+            judge.tally(predictions),
+            raw if link else None,
+            link,
+            scorer if once else None,
+        )

@@ -1,0 +1,63 @@
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from evenhand import worlds
+from evenhand.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("EVENHAND_SHARED", Path(__file__).parents[2] / "shared")) / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the public data sets: see CONTRIBUTING.md")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def rating_world():
+    return worlds.make("ratings", users=400, items=120, per_user=30, random_rows=1200)
+
+
+@pytest.fixture(scope="session")
+def click_world():
+    return worlds.make("position", users=150, items=40, lists=3000, slots=4)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def save(content, name="log.csv"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return save
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def run(capfd):
+    def command(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code, *capfd.readouterr())
+
+    return command

@@ -1,0 +1,64 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import evenhand as eh
+from evenhand.study import judge
+
+
+def error(world, model):
+    return world.grade(model.score(world.test)["score"])["mse"]
+
+
+def test_debiasing_beats_the_naive_fit_and_reports_its_true_error(rating_world):
+    study = eh.fit(rating_world.log())
+    naive, *_ = study.candidates
+    assert (study.evidence, naive.method) == ("random sample", "naive")
+    assert "beat the naive fit" in study.verdict
+    truth = error(rating_world, study.model)
+    assert truth < 0.9 * error(rating_world, eh.Naive().fit(rating_world.log()))
+    chosen = next(one for one in study.candidates if one.method == study.chosen)
+    assert chosen.estimate.value == pytest.approx(truth, rel=0.2)
+
+
+def test_harmful_weights_are_reported_as_harmful(rating_world):
+    rows = rating_world.tables["log"].with_columns(propensity=0.5 / pl.col("rating") ** 3)
+    study = eh.fit(eh.read(rows, random=rating_world.tables["random"]), "ips", power=1)
+    assert study.chosen == "ips"
+    assert "did worse than the naive fit" in study.verdict
+
+
+def test_given_settings_are_used_as_given(rating_world):
+    study = eh.fit(rating_world.log(), eh.IPS(factors=4), regularization=7)
+    fits = [fit["settings"] for one in study.candidates for fit in one.fits]
+    assert {(fit["factors"], fit["regularization"]) for fit in fits} == {(4, 7)}
+
+
+def test_a_guess_is_not_shown_as_unbiased(rating_world):
+    study = eh.fit(rating_world.tables["log"], "ips")
+    assert study.evidence == "estimated propensities"
+    assert "may still be biased" in study.verdict
+
+
+def test_positives_are_judged_by_their_lists(rating_world):
+    study = eh.fit(rating_world.tables["log"].select("user", "item"))
+    assert study.metric == "recall@10"
+    assert study.candidates[0].estimate.low > 10 / 120
+
+
+def test_a_large_log_is_tuned_on_some_users_and_fitted_on_all(rating_world, monkeypatch):
+    monkeypatch.setattr(judge, "MOST_TUNING_ROWS", 4000)
+    study = eh.fit(rating_world.log(), "ips")
+    assert study.held_out["rows"] < len(study.log.random)
+    assert not study.model.recommend(k=1)["fallback"].any()
+
+
+@pytest.mark.parametrize(("features", "mae", "mse"), [(False, 0.860, 1.093), (True, 0.81, 1.03)])
+def test_ips_matches_the_published_figures_on_coat(real_data, features, mae, mse):
+    coat = real_data / "coat"
+    tables = {name: coat / f"{name}.csv" for name in ("users", "items") if features}
+    model = eh.fit(eh.read(coat / "ratings-with-propensity.csv", **tables), "ips").model
+    test = pl.read_csv(coat / "random.csv")
+    errors = (model.score(test)["score"] - test["rating"]).to_numpy()
+    assert np.abs(errors).mean() <= mae
+    assert (errors**2).mean() <= mse
