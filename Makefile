@@ -35,4 +35,5 @@ lock:
 .venv-peers/ready: pyproject.toml benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet --requirement benchmarks/peers.txt --editable .
+	.venv-peers/bin/pip install --quiet --no-deps --ignore-requires-python obp==0.5.7
 	touch $@

@@ -13,7 +13,7 @@ from benchmarks.harness import Run, race, timed
 
 USERS, ITEMS, ROWS, HELD_OUT, ITERATIONS = 100_000, 20_000, 5_000_000, 200_000, 10
 # The peers' best settings from a small grid, on a log made with another seed.
-CMFREC_RIDGE, LENSKIT_RIDGE, IMPLICIT_RIDGE, IMPLICIT_ALPHA = 13.0, 0.1, 150.0, 4.0
+CMFREC_RIDGE, LENSKIT_RIDGE, IMPLICIT_RIDGE, IMPLICIT_ALPHA = 13.0, 0.05, 150.0, 4.0
 
 
 def split(path):

@@ -8,14 +8,18 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from evenhand.data.log import Log as Log
     from evenhand.data.reading import read as read
+    from evenhand.data.splits import split as split
     from evenhand.errors import DataWarning as DataWarning
     from evenhand.errors import InputError as InputError
+    from evenhand.evaluation.evaluating import evaluate as evaluate
+    from evenhand.evaluation.results import Evaluation as Evaluation
     from evenhand.factor.dr import DR as DR
     from evenhand.factor.ips import IPS as IPS
     from evenhand.factor.naive import Naive as Naive
     from evenhand.factor.wmf import WMF as WMF
     from evenhand.model.method import Method as Method
     from evenhand.model.model import Model as Model
+    from evenhand.propensity.table import weights as weights
     from evenhand.study.fitting import fit as fit
     from evenhand.study.loading import load as load
     from evenhand.study.study import Study as Study
@@ -31,11 +35,21 @@ _HOMES = {
     "Naive": "factor.naive",
     "Study": "study.study",
     "WMF": "factor.wmf",
+    "Evaluation": "evaluation.results",
+    "evaluate": "evaluation.evaluating",
+    "split": "data.splits",
+    "weights": "propensity.table",
     "fit": "study.fitting",
     "load": "study.loading",
     "read": "data.reading",
 }
-_PACKAGES = {"propensity": "propensity", "worlds": "worlds"}
+_PACKAGES = {
+    "datasets": "datasets",
+    "estimators": "evaluation.estimators",
+    "metrics": "evaluation.metrics",
+    "propensity": "propensity",
+    "worlds": "worlds",
+}
 
 __all__ = [*_HOMES, *_PACKAGES]
 

@@ -11,6 +11,7 @@ import evenhand as eh
 def files(rating_world, tmp_path_factory):
     folder = tmp_path_factory.mktemp("world")
     rating_world.write(folder)
+    (folder / ".simulated").unlink()
     eh.Naive().fit(folder / "log.csv").save(folder / "model")
     return folder
 

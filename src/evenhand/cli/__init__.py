@@ -8,14 +8,22 @@ from typing import Annotated, Any
 import typer
 
 from evenhand import __version__
-from evenhand.cli import demo, fit, predict
+from evenhand.cli import demo, evaluate, fit, predict, simulate
 from evenhand.cli.terminal import progress_bars, remark
 from evenhand.errors import DataWarning, InputError
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
 )
-for command in (demo.demo, fit.fit, predict.score, predict.recommend):
+for command in (
+    demo.demo,
+    fit.fit,
+    predict.score,
+    predict.recommend,
+    evaluate.evaluate,
+    evaluate.weights,
+    simulate.simulate,
+):
     app.command()(command)
 
 

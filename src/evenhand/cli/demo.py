@@ -6,9 +6,6 @@ from typer import Option
 from evenhand.cli import options as o
 from evenhand.cli.fit import show_study
 from evenhand.cli.terminal import remark, say, show_json, show_table
-from evenhand.errors import InputError
-
-_MARK = ".evenhand-demo"
 
 
 def demo(
@@ -19,14 +16,14 @@ def demo(
     """Simulate a biased log, debias it, and check against the truth."""
     from evenhand import worlds
     from evenhand.factor.naive import Naive
+    from evenhand.model.folder import check_target
     from evenhand.study.fitting import fit
 
     world = worlds.make("ratings", seed)
     world.tables.pop("social")
-    if out is not None and not (out / _MARK).exists():
-        for name in [*(f"{table}.csv" for table in (*world.tables, "truth")), "model", "report.html"]:
-            if (out / name).exists():
-                raise InputError(f"The demo would overwrite {out / name}. Pass another folder with --out.")
+    if out is not None:
+        check_target(out / "model")
+        world.write(out)
     log = world.log()
     remark(
         f"Simulated {len(log):,} ratings by people who mostly rate what they like. The log's mean is "
@@ -36,8 +33,6 @@ def demo(
     models = {"naive": Naive(seed=seed).fit(log), study.chosen: study.model}
     truth = {name: world.grade(model.score(world.test)["score"]) for name, model in models.items()}
     if out is not None:
-        world.write(out)
-        (out / _MARK).touch()
         study.model.save(out / "model")
     if as_json:
         return show_json(study.to_dict() | {"truth": truth})

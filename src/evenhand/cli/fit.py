@@ -57,6 +57,8 @@ def fit(
 
 
 def show_study(study: Study) -> None:
+    from evenhand.propensity.weights import in_words
+
     if study.metric:
         show_table(
             ["method", f"{study.metric} (95% interval)", "gain over naive", "chosen"],
@@ -64,9 +66,6 @@ def show_study(study: Study) -> None:
         )
     say(f"\n{study.verdict}")
     if chances := study.model.details.get("propensities"):
-        say(
-            f"Propensities: {chances['source']}. Effective sample size {chances['effective_sample_size']:,.0f} of "
-            f"{chances['rows']:,} rows; {chances['clipped_share']:.2%} clipped, at {chances['floor']:.2g}."
-        )
+        say(in_words(chances))
     for note in study.notes:
         say(note)

@@ -80,7 +80,13 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
-def deliver(batches: Iterable[pl.DataFrame], out: Path | None, as_json: bool, key: str) -> None:
+def deliver(
+    batches: Iterable[pl.DataFrame],
+    out: Path | None,
+    as_json: bool,
+    key: str,
+    extra: dict[str, Any] | None = None,
+) -> None:
     """A long table: to a file, as JSON, readably on a terminal, or as CSV into a pipe."""
     import polars as pl
 
@@ -97,9 +103,11 @@ def deliver(batches: Iterable[pl.DataFrame], out: Path | None, as_json: bool, ke
 
     if out is not None:
         write_table(counted(), out)
-        show_json({"rows": rows, "out": str(out)}) if as_json else remark(f"Wrote {rows:,} rows to {out}.")
+        show_json({"rows": rows, "out": str(out), **(extra or {})}) if as_json else remark(
+            f"Wrote {rows:,} rows to {out}."
+        )
     elif as_json:
-        show_json({key: pl.concat(counted()).to_dicts()})
+        show_json({key: pl.concat(counted()).to_dicts(), **(extra or {})})
     elif sys.stdout.isatty():
         shown = pl.concat(batch.head(MOST_SHOWN_ROWS) for batch in counted()).head(MOST_SHOWN_ROWS)
         show_table(shown.columns, shown.rows())

@@ -56,7 +56,7 @@ def read_events(table: Table, roles: Roles, *, like: Events | None = None) -> Ev
     return replace(
         events,
         ids={role: coded.take(rows) for role, coded in ids.items()},
-        numbers={role: column[rows] for role, column in numbers.items()},
+        numbers={role: column[rows] for role, column in numbers.items()} | {"origin": rows},
         context=None if context is None else context[rows],
     )
 

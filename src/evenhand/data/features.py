@@ -11,9 +11,9 @@ from pydantic import BaseModel
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.log import Log
-from evenhand.data.profiles import Profiles
+from evenhand.data.profiles import Profiles, exploded
 from evenhand.data.values import parse_numbers
-from evenhand.data.vocabulary import Vocabulary, as_text
+from evenhand.data.vocabulary import Vocabulary
 from evenhand.errors import InputError
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class Field(BaseModel, frozen=True):
             if len(knots) > MOST_EXACT_KNOTS:
                 knots = np.unique(np.quantile(present, np.linspace(0, 1, QUANTILE_KNOTS)))
             return cls(name=column.name, knots=tuple(knots) if len(knots) > 1 else ())
-        counts = _exploded(column)[1].alias("level").value_counts(name="rows")
+        counts = exploded(column)[1].alias("level").value_counts(name="rows")
         # A level that only one row has cannot carry anything over to another.
         shared = counts.filter(pl.col("rows") > 1).sort("rows", "level", descending=[True, False])
         return cls(name=column.name, levels=tuple(shared["level"].head(MOST_LEVELS)))
@@ -61,16 +61,10 @@ class Field(BaseModel, frozen=True):
             below = np.minimum(place.astype(np.int64), self.size - 2)
             share = place - below
             return np.tile(rows, 2), np.concatenate([below, below + 1]), np.concatenate([1 - share, share])
-        rows, levels = _exploded(column)
+        rows, levels = exploded(column)
         slots = Vocabulary(pl.Series(self.levels, dtype=pl.String)).encode(levels)
         rows, slots = rows[slots >= 0], slots[slots >= 0]
         return rows, slots, np.bincount(rows)[rows] ** -0.5
-
-
-def _exploded(column: pl.Series) -> tuple[Ints, pl.Series]:
-    frame = column.to_frame("level").with_row_index("row")
-    frame = (frame.explode("level") if column.dtype == pl.List else frame).drop_nulls()
-    return frame["row"].to_numpy().astype(np.int64), as_text(frame["level"])
 
 
 class Encoder(BaseModel, frozen=True):

@@ -44,6 +44,7 @@ class Rows:
     time: Floats | None = None
     list: Ints | None = None
     pooled: Mask | None = None  # marks rows of the random sample that joined the log
+    origin: Ints | None = None  # each row's place in the table that was read, if some were left out
     context: pl.DataFrame | None = None  # the log's own feature columns
 
     def __len__(self) -> int:
@@ -174,6 +175,17 @@ class Log:
             social=self.social and self.social.among(kept),
         )
 
+    def extended(self, users: pl.Series, items: pl.Series) -> Log:
+        """With more ids, which have no rows."""
+        people, things = self.users.extended(users), self.items.extended(items)
+        return replace(
+            self,
+            users=people,
+            items=things,
+            user_profiles=self.user_profiles and self.user_profiles.take(self.users.encode(people.ids)),
+            item_profiles=self.item_profiles and self.item_profiles.take(self.items.encode(things.ids)),
+        )
+
     def with_random(self, random: Rows | None) -> Log:
         return replace(self, random=random or None)
 
@@ -201,5 +213,6 @@ class Log:
             columns["position"] = self.slots[rows.position]
         if rows.list is not None and self.lists is not None:
             columns["list"] = self.lists.decode(rows.list)
+        columns.pop("origin", None)
         context = columns.pop("context", ())
         return pl.DataFrame(columns).with_columns(*context)

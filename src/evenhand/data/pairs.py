@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from evenhand.arrays import Floats, Ints, Mask
 from evenhand.data.frames import Kind
 from evenhand.data.log import ANYONE
 from evenhand.data.profiles import as_feature
 from evenhand.data.roles import Roles, missing_role
 from evenhand.data.table import Source, Table, open_table
-from evenhand.data.values import refuse
+from evenhand.data.values import numbers, refuse
 from evenhand.data.vocabulary import id_text
 
 
@@ -26,7 +27,7 @@ class Pairs:
     frame: pl.DataFrame
     rest: pl.DataFrame
     table: Table
-    lines: pl.Series  # which of the table's rows these are
+    lines: Ints  # which of the table's rows these are
 
     @property
     def kind(self) -> Kind:
@@ -36,6 +37,21 @@ class Pairs:
         if role == "user" and role not in self.frame.columns:
             return pl.repeat(ANYONE, len(self.frame), eager=True).alias(role)
         return self.frame[role]
+
+    def numbers(self, role: str) -> Floats:
+        return numbers(self.table, self._placed(role))[self.lines]
+
+    def refuse(self, role: str, faulty: Mask, why: str) -> None:
+        placed = np.zeros(int(self.lines[-1]) + 1 if len(self.lines) else 0, bool)
+        placed[self.lines] = faulty
+        refuse(self.table, self._placed(role), placed, why)
+
+    def _placed(self, role: str) -> pl.Series:
+        """A column with the table's empty lines put back, so that a fault gets its true line."""
+        column = self.frame[role]
+        if not len(column) or self.lines[-1] == len(column) - 1:
+            return column
+        return column.clear(int(self.lines[-1]) + 1).scatter(self.lines, column)
 
     def context(self) -> pl.DataFrame | None:
         return pl.DataFrame([as_feature(column) for column in self.rest]) if self.rest.width else None
@@ -70,7 +86,7 @@ def read_pairs(
         refuse(table, column, column.is_null().to_numpy() & written, f"Every row needs its {role}.")
     loaded = loaded.filter(written)
     frame = pl.DataFrame([loaded[name].alias(role) for role, name in found.items()])
-    return Pairs(frame, pl.DataFrame([loaded[name] for name in others]), table, pl.Series(written).arg_true())
+    return Pairs(frame, pl.DataFrame([loaded[name] for name in others]), table, np.flatnonzero(written))
 
 
 def is_table(source: Any) -> bool:

@@ -8,14 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Ints
+from evenhand.arrays import Ints, Mask
 from evenhand.data.roles import Roles, plain
 from evenhand.data.table import Source, Table, open_table
 from evenhand.data.values import BLANKS, parse_numbers, refuse
-from evenhand.data.vocabulary import Vocabulary, as_text
-from evenhand.errors import InputError
+from evenhand.data.vocabulary import Coded, Vocabulary, as_text
+from evenhand.errors import InputError, unknown_name
 
 UNLABELLED = "unknown"
+MOST_GROUPS = 500
+MOST_NUMERIC_GROUPS = 10
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|code|zip))$|[a-z]Id$|^(?i:zip_?code|post_?code)$")
 _LIST_NAME = re.compile(r"tag|genre|categor|keyword|topic|类别|类型")
 
@@ -37,18 +39,32 @@ class Profiles:
         padded = pl.concat([self.frame, self.frame.clear(1)])
         return Profiles(padded[np.where(rows < 0, len(self.frame), rows)], self.title, self.group)
 
-    def labels(self, name: str | None = None) -> pl.Series:
-        """For each id, its list of labels in the named column: by default, its cohorts or categories."""
-        name = name or self.group
+    def groups(self, name: str) -> dict[str, Mask]:
+        """Who has each label of this column. Numbers are cut into quarters; the unlabelled are "unknown"."""
         if name not in self.frame.columns:
-            raise InputError(f"Name a column to group by; the table has: {', '.join(self.frame.columns)}.")
+            raise unknown_name("column to group by named", name, self.frame.columns)
         column = self.frame[name]
-        lists = column if column.dtype == pl.List else as_text(column).reshape((-1, 1)).arr.to_list()
-        return lists.list.drop_nulls().to_frame("labels").select(_or_unlabelled(pl.first())).to_series()
+        if column.dtype.is_float() and column.n_unique() > MOST_NUMERIC_GROUPS:
+            column = column.qcut(4, allow_duplicates=True).cast(pl.String)
+        row, labels = exploded(column)
+        if labels.n_unique() > MOST_GROUPS:
+            raise InputError(
+                f"{name!r} has {labels.n_unique():,} values; at most {MOST_GROUPS} can be groups."
+            )
+        coded, height = Coded.of(labels), len(column)
+        groups = {
+            label: np.bincount(row[coded.which == n], minlength=height) > 0
+            for n, label in enumerate(coded.values)
+        }
+        unlabelled = (np.bincount(row, minlength=height) == 0) | groups.pop(UNLABELLED, False)
+        return dict(sorted(groups.items())) | ({UNLABELLED: unlabelled} if unlabelled.any() else {})
 
 
-def _or_unlabelled(lists: pl.Expr) -> pl.Expr:
-    return pl.when(lists.list.len() > 0).then(lists).otherwise(pl.lit([UNLABELLED]))
+def exploded(column: pl.Series) -> tuple[Ints, pl.Series]:
+    """Every label in a column of labels or of lists of them, with its row."""
+    frame = column.to_frame("label").with_row_index("row")
+    frame = (frame.explode("label") if column.dtype == pl.List else frame).drop_nulls()
+    return frame["row"].to_numpy().astype(np.int64), as_text(frame["label"])
 
 
 @dataclass(frozen=True)

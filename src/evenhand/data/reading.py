@@ -8,7 +8,7 @@ from typing import get_args
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats, Ints
+from evenhand.arrays import Floats, Ints, Mask
 from evenhand.data.events import Events, read_events
 from evenhand.data.log import Feedback, Log, Rows
 from evenhand.data.profiles import read_profiles
@@ -175,7 +175,7 @@ def _rows(events: Events, log: Log, threshold: float | None, notes: list[str], *
     rows = Rows(user, item, outcome, context=events.context, **numbers)
     if log.feedback == "positives" and not is_sample and outcome.min() <= 0:
         notes.append(f"Left out {(outcome <= 0).sum():,} rows of {events.where} that are not positives.")
-        rows = rows.take(outcome > 0)
+        rows = _kept(rows, outcome > 0)
         if not rows:
             raise InputError(f"{events.where} has no positive rows.")
     if log.feedback == "impressions" or log.anonymous or rows.position is not None:
@@ -204,4 +204,8 @@ def _latest_of_each_pair(rows: Rows, *, add_up: bool) -> Rows:
         outcome[clashing[is_last]] = np.bincount(np.cumsum(is_last) - is_last, outcome[clashing])
     kept = np.ones(len(rows), bool)
     kept[clashing[~is_last]] = False
-    return replace(rows, outcome=outcome).take(kept)
+    return _kept(replace(rows, outcome=outcome), kept)
+
+
+def _kept(rows: Rows, kept: Mask) -> Rows:
+    return replace(rows.take(kept), origin=np.flatnonzero(kept) if rows.origin is None else rows.origin[kept])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from evenhand.arrays import Floats, Ints, Mask
 from evenhand.data.log import Log, Rows
@@ -48,6 +49,7 @@ class Scored:
     threshold: float
     weight: Floats
     rank: Floats | None = None  # among all candidates; without it, rows are ranked among their user's others
+    listed: pl.DataFrame | None = None  # the top of each user's list, from which `rank` comes
 
     @classmethod
     def of(cls, log: Log, rows: Rows, score: Floats, threshold: float | None = None) -> Scored:
@@ -63,17 +65,15 @@ class Scored:
         return self.rows.outcome >= self.threshold
 
     @cached_property
-    def lists(self) -> tuple[Ints, Mask, Floats, Ints]:
-        """User, relevance and rank of each distinct pair, and one row that stands for it."""
+    def lists(self) -> tuple[Ints, Mask, Floats]:
+        """User, relevance and rank of each distinct pair."""
         keys = self.rows.pair_keys()
         _, first, pair = np.unique(keys, return_index=True, return_inverse=True)
         user, relevant = self.rows.user[first], np.bincount(pair, self.relevant) > 0
-        return (
-            user,
-            relevant,
-            metrics.ranks(user, self.score[first]) if self.rank is None else self.rank[first],
-            first,
-        )
+        if self.rank is not None:
+            return user, relevant, self.rank[first]
+        # Pairs are in item order here, so equal scores never take their order from the outcome.
+        return user, relevant, metrics.ranks(user, self.score[first])
 
     def mean(self, values: Floats) -> Tally:
         return Tally.of(*units_of(self.log, self.rows), self.weight * values, self.weight)
@@ -104,10 +104,14 @@ class Measure:
         """Whether less is better. Errors need scores on the outcome's scale; the others only their order."""
         return self.base in POINTWISE or self.base == "calibration"
 
+    @property
+    def is_per_user(self) -> bool:
+        return bool(self.k) or self.base == "user_auc"
+
     def check(self, log: Log) -> None:
         if self.base == "log_loss" and log.feedback == "ratings":
             raise InputError("Log loss is for clicks. Use mse, or turn ratings into clicks with --threshold.")
-        if log.anonymous and (self.k or self.base == "user_auc"):
+        if log.anonymous and self.is_per_user:
             raise InputError(f"{self} ranks each user's items, but the log has no users. Use auc.")
 
     def tally(self, scored: Scored) -> Tally:
@@ -126,7 +130,7 @@ class Measure:
             return Tally(
                 each.top / np.where(each.bottom > 0, each.bottom, 1), (each.bottom > 0).astype(float)
             )
-        user, relevant, rank, _ = scored.lists
+        user, relevant, rank = scored.lists
         values = AT_K[self.base](user, relevant, rank, self.k, users)
         counts = ~np.isnan(values) & (np.bincount(user, minlength=users) > 0)
         return Tally(np.where(counts, values, 0), counts.astype(float))
@@ -141,7 +145,7 @@ class Measure:
 def _auc(scored: Scored) -> Tally:
     """Terms whose mean is the AUC and whose spread is DeLong's."""
     relevant, weight = scored.relevant, scored.weight
-    if relevant.all() or not relevant.any():
+    if not (weight[relevant].any() and weight[~relevant].any()):
         return scored.weighted(0 * weight).mean(weight)
     placed = metrics.placements(relevant, scored.score, weight)
     share = weight[relevant].sum() / weight.sum()

@@ -1,4 +1,4 @@
-"""Where held-out rows stand in a model's lists over the whole catalogue."""
+"""Where rows stand in a model's lists over the whole catalogue."""
 
 from collections.abc import Callable
 
@@ -13,18 +13,28 @@ from evenhand.model.scorer import Scorer
 LISTED_AT_ONCE = 1_000_000
 
 
-def ranks_in_top(scorer: Scorer, rows: Rows, k: int, barred: Callable[[Ints], Lists]) -> Floats:
-    """Each row's rank in its user's top k, or infinity. Rows are in the scorer's codes."""
-    users, size = pl.Series(rows.user).unique().sort().to_numpy(), max(1, LISTED_AT_ONCE // k)
-    lists = []
+def top_lists(scorer: Scorer, users: Ints, k: int, barred: Callable[[Ints], Lists]) -> pl.DataFrame:
+    """User (an index into `users`), item and rank."""
+    size, lists = max(1, LISTED_AT_ONCE // k), []
     for start in range(0, len(users), size):
         some = users[start : start + size]
         items, _ = scorer.top(some, k, None, barred(some))
         row, place = np.nonzero(items >= 0)
         lists.append(
-            pl.DataFrame({"key": (some[row].astype(np.int64) << 32) | items[row, place], "rank": place + 1.0})
+            pl.DataFrame(
+                {"user": (start + row).astype(np.int32), "item": items[row, place], "rank": place + 1.0}
+            )
         )
-    found = pl.DataFrame({"key": rows.pair_keys()}).join(
-        pl.concat(lists), "key", "left", maintain_order="left"
-    )
-    return np.where(rows.item >= 0, found["rank"].fill_null(np.inf).to_numpy(), np.inf)
+    return pl.concat(lists)
+
+
+def ranks_in(lists: pl.DataFrame, user: Ints, item: Ints) -> Floats:
+    """Each pair's rank, or infinity."""
+    asked = pl.DataFrame({"user": user, "item": item}).cast(pl.Int32)
+    found = asked.join(lists, ["user", "item"], "left", maintain_order="left")
+    return found["rank"].fill_null(np.inf).to_numpy()
+
+
+def ranks_in_top(scorer: Scorer, rows: Rows, k: int, barred: Callable[[Ints], Lists]) -> Floats:
+    users, index = np.unique(rows.user, return_inverse=True)
+    return ranks_in(top_lists(scorer, users, k, barred), index, rows.item)

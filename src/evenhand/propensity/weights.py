@@ -15,6 +15,10 @@ Evidence: TypeAlias = Literal["random sample", "logged propensities", "estimated
 Chance: TypeAlias = Callable[[Rows], Floats]
 
 CAP_RANGE = (10.0, 100.0)
+GUESSED = (
+    "Estimated propensities cannot show selection on the outcome itself, so the result may still be "
+    "biased. A random sample (--random) would settle it."
+)
 
 
 def effective_size(weights: Floats) -> float:
@@ -70,3 +74,10 @@ class Propensities:
             "effective_sample_size": share * self.rows,
             "rows": self.rows,
         }
+
+
+def in_words(summary: dict[str, Any]) -> str:
+    return (
+        "Propensities: {source}. Effective sample size {effective_sample_size:,.0f} of {rows:,} rows; "
+        "{clipped_share:.2%} clipped, at {floor:.2g}."
+    ).format(**summary)

@@ -86,7 +86,7 @@ def spans(counts: Ints) -> list[slice]:
 
 
 def _moved(rows: Rows, side: Side) -> dict[str, Any]:
-    skipped = (("user", "item")[side], "time", "list", "context", "conversion")
+    skipped = (("user", "item")[side], "time", "list", "context", "conversion", "origin")
     return {name: column for name, column in rows.columns().items() if name not in skipped}
 
 

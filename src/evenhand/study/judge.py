@@ -9,6 +9,7 @@ import numpy as np
 
 from evenhand.arrays import Floats, Ints, Mask
 from evenhand.data.log import Log, Rows, scrambled
+from evenhand.data.splits import lots
 from evenhand.errors import InputError
 from evenhand.evaluation.intervals import Tally, units_of
 from evenhand.evaluation.measures import Measure, Scored
@@ -52,7 +53,7 @@ class Judge:
             cure = "a metric of lists, such as recall@10" if log.feedback == "positives" else "mse or mae"
             raise InputError(f"{measure} cannot choose among fits of this log. Use {cure}.")
         if has_sample and log.random is not None:
-            part = (_lots(log, log.random, seed) * SAMPLE_FOLDS).astype(int)
+            part = (lots(log, log.random, seed) * SAMPLE_FOLDS).astype(int)
             folds = [
                 Fold(log.with_random(log.random.take(part != n)), np.flatnonzero(part == n))
                 for n in np.unique(part)
@@ -60,7 +61,7 @@ class Judge:
             return cls(log, log.random, np.ones(len(log.random)), folds, "random sample", measure, seed)
         if len(log) < LEAST_HELD_ROWS:
             return None
-        part = (_lots(log, log.rows, seed) * LOG_FOLDS).astype(int)
+        part = (lots(log, log.rows, seed) * LOG_FOLDS).astype(int)
         used = int(np.ceil(LOG_FOLDS * ENOUGH_HELD_ROWS / len(log)))
         held, held_part = log.rows.take(part < used), part[part < used]
         folds = [Fold(log.take(part != n), np.flatnonzero(held_part == n)) for n in np.unique(held_part)]
@@ -109,13 +110,6 @@ def _default_metric(log: Log, has_sample: bool) -> str:
     if log.feedback == "positives":
         return "auc" if has_sample else "recall@10"
     return "mse" if log.feedback == "ratings" else "log_loss"
-
-
-def _lots(log: Log, rows: Rows, seed: int) -> Floats:
-    """A user's repeats of an item stay together. With too few pairs for that, rows are drawn singly."""
-    lots = replace(rows, time=None).lots(seed)
-    few = log.anonymous or len(np.unique((lots[:10_000] * SAMPLE_FOLDS).astype(int))) < SAMPLE_FOLDS
-    return np.random.default_rng(seed).permutation(len(rows)) / len(rows) if few else lots
 
 
 def _affordable(log: Log, seed: int) -> Log:

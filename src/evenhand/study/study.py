@@ -9,16 +9,13 @@ from evenhand.data.log import Log
 from evenhand.evaluation.intervals import Interval
 from evenhand.model.model import Model
 from evenhand.propensity import Evidence
+from evenhand.propensity.weights import GUESSED
 
 _GROUNDS = {
     "random sample": "on held-out rows of the random sample",
     "logged propensities": "on held-out rows weighted by their logged propensities",
     "estimated propensities": "on held-out rows weighted by estimated propensities",
 }
-GUESSED = (
-    "Estimated propensities cannot show selection on the outcome itself, so this figure may still be "
-    "biased. A random sample (--random) would settle it."
-)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from functools import partial
 from inspect import signature
 from typing import Any
 
-from evenhand.errors import unknown_name
+from evenhand.errors import InputError, unknown_name
 from evenhand.worlds.clicks import clicks
 from evenhand.worlds.ratings import ratings
 from evenhand.worlds.world import World
@@ -33,4 +33,15 @@ def make(name: str, seed: int = 0, **dials: Any) -> World:
     for key in dials:
         if key not in known:
             raise unknown_name(f"setting of the {name} world named", key, known)
+    for key, value in dials.items():
+        whole = signature(WORLDS[name]).parameters[key].annotation is int
+        most = (
+            1
+            if key in ("conformity", "unfairness", "social")
+            else 10**7
+            if whole or key == "per_user"
+            else 10
+        )
+        if not isinstance(value, int if whole else int | float) or not 0 <= value <= most:
+            raise InputError(f"{key} must be a {'whole ' * whole}number from 0 to {most:,}, not {value!r}.")
     return WORLDS[name](seed, **dials)

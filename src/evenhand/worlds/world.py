@@ -16,6 +16,7 @@ from evenhand.errors import InputError
 
 MOST_PAIRS = 50_000_000
 TEST_ITEMS = 40
+MARK = ".simulated"  # in a folder whose tables may be overwritten
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,6 +54,13 @@ class World:
         files = {
             folder / f"{name}.csv": table for name, table in (self.tables | {"truth": self.test}).items()
         }
+        if not (folder / MARK).exists():
+            for path in filter(Path.exists, files):
+                raise InputError(
+                    f"That would overwrite {path}, which was not simulated. Choose another folder."
+                )
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / MARK).touch()
         for path, table in files.items():
             write_table(table, path)
         return list(files)

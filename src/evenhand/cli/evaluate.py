@@ -1,0 +1,140 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from evenhand.cli import options as o
+from evenhand.cli.terminal import deliver, remark, say, show_json, show_table
+from evenhand.errors import InputError
+
+if TYPE_CHECKING:
+    from evenhand.evaluation.results import Estimate
+
+Propensity = Annotated[str, Option(metavar="SOURCE", help="logged, naive_bayes, logistic or popularity.")]
+Clip = Annotated[
+    float | None, Option(min=0, max=1, metavar="P", help="The least propensity. By default, chosen.")
+]
+
+
+def evaluate(
+    log: o.LogFile,
+    model: Annotated[Path | None, Option(metavar="FOLDER", help="An Evenhand model.")] = None,
+    scores: Annotated[Path | None, Option(metavar="FILE", help="Any model's user, item and score.")] = None,
+    policy: Annotated[Path | None, Option(metavar="FILE", help="A policy's item and probability.")] = None,
+    against: Annotated[Path | None, Option(metavar="PATH", help="A rival model or file of scores.")] = None,
+    metric: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Such as mae, auc or ndcg@5. Repeatable.")
+    ] = None,
+    estimator: Annotated[
+        list[str] | None, Option(metavar="NAME", help="By default, all that are sound.")
+    ] = None,
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Also slice by this column of the user table.")
+    ] = None,
+    relevant: Annotated[float | None, Option(metavar="X", help="The least outcome that is relevant.")] = None,
+    candidates: Annotated[
+        str, Option(metavar="WHICH", help="Rank 'all' items, or the 'logged' ones.")
+    ] = "auto",
+    propensity: Propensity = "auto",
+    clip: Clip = None,
+    random: o.Random = None,
+    users: o.Users = None,
+    items: o.Items = None,
+    social: o.Social = None,
+    columns: o.Columns = None,
+    feedback: o.Feedback = None,
+    threshold: o.Threshold = None,
+    seed: o.Seed = 0,
+    as_json: o.Json = False,
+) -> None:
+    """Estimate what a model, a file of scores or a policy is really worth."""
+    from evenhand.evaluation.evaluating import evaluate as estimate
+    from evenhand.model.folder import MANIFEST
+    from evenhand.study.loading import load
+
+    if sum(given is not None for given in (model, scores, policy)) != 1:
+        raise InputError("Pass exactly one of --model, --scores and --policy.")
+    data = o.read_log(
+        log,
+        columns,
+        random=random,
+        users=users,
+        items=items,
+        social=social,
+        feedback=feedback,
+        threshold=threshold,
+    )
+    chosen: dict[str, Any] = {"candidates": candidates, "propensity": propensity, "clip": clip, "seed": seed}
+    rival = load(against) if against and (against / MANIFEST).exists() else against
+    result = estimate(
+        load(model) if model else scores,
+        data,
+        policy=policy,
+        metrics=metric,
+        estimators=estimator,
+        against=rival,
+        by=by,
+        relevant=relevant,
+        **chosen,
+    )
+    if as_json:
+        show_json({"log": data.summary()} | result.to_dict())
+    else:
+        _show(result.estimates, best=[result.get(one.metric) for one in result.estimates])
+        for title, estimates in ((f"Minus {against}", result.differences), (f"By {by}", result.slices)):
+            if estimates:
+                say(f"\n{title}:")
+                _show(estimates, best=[])
+    for note in result.notes:
+        remark(note)
+
+
+def _show(estimates: Sequence[Estimate], best: Sequence[Estimate]) -> None:
+    def row(one: Estimate) -> list[Any]:
+        evidence = one.evidence + ", TRAINING ROWS" * (one.held_out is False)
+        figures = [one.metric, one.estimator, one, f"{one.effective_sample_size:,.0f}", evidence]
+        return [*[one.cohort] * sliced, *figures, *["<- go by this" * (one in best)] * bool(best)]
+
+    sliced = estimates[0].cohort is not None
+    headers = ["metric", "estimator", "value (95% interval)", "effective rows", "evidence"]
+    show_table([*["cohort"] * sliced, *headers, *[""] * bool(best)], map(row, estimates))
+
+
+def weights(
+    log: o.LogFile,
+    out: o.OutTable = None,
+    propensity: Propensity = "auto",
+    clip: Clip = None,
+    random: o.Random = None,
+    users: o.Users = None,
+    items: o.Items = None,
+    social: o.Social = None,
+    columns: o.Columns = None,
+    feedback: o.Feedback = None,
+    threshold: o.Threshold = None,
+    as_json: o.Json = False,
+) -> None:
+    """Add propensity and weight columns to a log, for your own trainer."""
+    from evenhand.propensity import propensities
+    from evenhand.propensity.table import weighted_rows
+    from evenhand.propensity.weights import GUESSED, in_words
+
+    o.refuse_overwrite(out, log, random, users, items, social)
+    data = o.read_log(
+        log,
+        columns,
+        random=random,
+        users=users,
+        items=items,
+        social=social,
+        feedback=feedback,
+        threshold=threshold,
+    )
+    chances = propensities(data, propensity, clip)  # type: ignore[arg-type]
+    deliver([weighted_rows(data, chances, log)], out, as_json, "weights", {"propensities": chances.summary()})
+    remark(in_words(chances.summary()))
+    if chances.evidence == "estimated propensities":
+        remark(GUESSED)

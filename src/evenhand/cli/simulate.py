@@ -1,0 +1,48 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from evenhand.cli import options as o
+from evenhand.cli.terminal import say, show_json, show_table
+
+_WORLDS = (
+    "ratings, selection, popularity, conformity, unfairness, social, position, exposure, habit, clean-ratings"
+)
+
+
+def simulate(
+    world: Annotated[str, Argument(metavar="WORLD", help=f"{_WORLDS} or clean-clicks; or a ratings file.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="The folder to write to.")] = None,
+    settings: o.Settings = None,
+    alpha: Annotated[
+        list[float] | None, Option(metavar="A", help="For a file: the skew; 1 is none. Repeatable.")
+    ] = None,
+    draws: Annotated[int, Option(min=2, max=100_000, metavar="N", help="For a file: logs to draw.")] = 50,
+    sample: Annotated[
+        int | None, Option(min=1, metavar="N", help="For a file: estimate propensities from N ratings.")
+    ] = None,
+    columns: o.Columns = None,
+    seed: o.Seed = 0,
+    as_json: o.Json = False,
+) -> None:
+    """Write a log with a known truth, or test the estimators on your own ratings."""
+    from evenhand import worlds
+    from evenhand.data.writing import write_table
+    from evenhand.study.semisynthetic import completed, experiment
+
+    if world not in worlds.WORLDS and Path(world).exists():
+        table = experiment(
+            completed(o.read_log(Path(world), columns), seed), alpha or (0.25,), draws, sample, seed
+        )
+        if out is not None:
+            write_table(table, out / "estimators.csv")
+        return (
+            show_json({"estimates": table.to_dicts()}) if as_json else show_table(table.columns, table.rows())
+        )
+    made = worlds.make(world, **{"seed": seed} | o.settings(settings))
+    files = made.write(out or Path(world))
+    if as_json:
+        return show_json({"world": world, "files": files})
+    tables = " ".join(f"--{file.stem} {file}" for file in files[1:-1])
+    return say(f"Wrote {', '.join(map(str, files))}.\nNext: evenhand fit {files[0]} {tables} --out model")

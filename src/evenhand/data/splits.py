@@ -1,0 +1,64 @@
+"""Train and test parts of a log."""
+
+from dataclasses import replace
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Floats, Mask
+from evenhand.data.log import Log, Rows
+from evenhand.errors import InputError, unknown_name
+
+By: TypeAlias = Literal["random", "user", "time", "latest"]
+FEW_PAIRS = 50
+
+
+def lots(log: Log, rows: Rows, seed: int) -> Floats:
+    """A random number in [0, 1) for each row. A pair's repeats share one, unless pairs are few."""
+    drawn = replace(rows, time=None).lots(seed)
+    if log.anonymous or len(np.unique(drawn[:100_000])) < min(FEW_PAIRS, len(rows)):
+        return np.random.default_rng(seed).permutation(len(rows)) / len(rows)
+    return drawn
+
+
+def split(log: Log, by: By = "random", test: float = 0.2, seed: int = 0) -> tuple[Log, Log]:
+    """A training log and a test log, with the same ids and side tables.
+
+    Args:
+        by: "random" rows; a random share of each "user"'s rows; the last rows in "time"; or each
+            user's "latest" rows. The last three leave every user, or the log, a row to train on.
+        test: The share of rows to test on.
+    """
+    if by not in get_args(By):
+        raise unknown_name("way to split", by, get_args(By))
+    if not 0 < test < 1:
+        raise InputError(f"test is a share between 0 and 1, not {test}.")
+    rows = log.rows
+    if by in ("time", "latest"):
+        if rows.time is None:
+            raise InputError("The log has no time column. Name it with --column time=NAME.")
+        turn = np.nan_to_num(rows.time, nan=-np.inf)
+    else:
+        turn = lots(log, rows, seed)
+    if by == "random":
+        held = turn < test
+    elif by == "time":
+        held = turn > np.quantile(turn, 1 - test, method="lower")
+    else:
+        place = pl.DataFrame({"user": rows.user, "turn": turn}).select(
+            pl.col("turn").rank("min").over("user")
+        )
+        kept = np.maximum(np.round(log.user_counts * (1 - test)), 1)
+        held = place.to_series().to_numpy() > kept[rows.user]
+    if held.all() or not held.any():
+        raise InputError(f"Splitting by {by} leaves one part empty. Try another way, or another test share.")
+    return part_of(log, ~held), part_of(log, held)
+
+
+def part_of(log: Log, kept: Mask) -> Log:
+    """Some rows. A rating's chance of being among them is less than its chance of being in the log."""
+    part = log.take(kept)
+    if part.rows.propensity is None or log.feedback == "impressions":
+        return part
+    return replace(part, rows=replace(part.rows, propensity=part.rows.propensity * np.float32(kept.mean())))

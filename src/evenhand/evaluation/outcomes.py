@@ -1,0 +1,81 @@
+"""The outcome model of the doubly robust estimators. No row is predicted by a fit that saw it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evenhand.arrays import Floats, Ints
+from evenhand.data.features import encoded_profiles
+from evenhand.data.log import Log, Rows
+from evenhand.progress import listening
+from evenhand.solver.losses import SquaredLoss
+from evenhand.solver.risk import Risk
+from evenhand.solver.solver import Solver
+from evenhand.solver.sweep import blank_table, products
+
+FOLDS = 2
+FACTORS = 14
+SWEEPS = 10
+
+
+@dataclass(frozen=True)
+class OutcomeModel:
+    """level[slot] + users[u] · items[i], once for each fold."""
+
+    log: Log
+    seed: int
+    levels: list[Floats]
+    tables: list[tuple[Floats, Floats]]
+
+    @classmethod
+    def fit(cls, log: Log, target: Floats, chance: Floats | None, seed: int) -> OutcomeModel:
+        """Least squares on `target`, with weights 1 / chance."""
+        model = cls(log, seed, [], [])
+        fold, slot = model.folds(log.rows), _slots(log.rows)
+        weight = np.ones(len(log)) if chance is None else 1 / chance
+        slots = 1 if log.slots is None else len(log.slots)
+        for number in range(FOLDS):
+            used = fold != number
+            sums, mass = (np.bincount(slot[used], part[used], slots) for part in (weight * target, weight))
+            level = np.where(mass > 0, sums, sums.sum()) / np.maximum(
+                np.where(mass > 0, mass, mass.sum()), 1e-30
+            )
+            rest = (target - level[slot]).astype(np.float32)
+            rows = Rows(log.rows.user, log.rows.item, rest, propensity=(1 / weight).astype(np.float32)).take(
+                used
+            )
+            model.levels.append(level)
+            model.tables.append(_factorised(replace(log, rows=rows), seed))
+        return model
+
+    def folds(self, rows: Rows) -> Ints:
+        """A rating's fold belongs to its pair, observed or not. Each impression is a draw of its own."""
+        if self.log.feedback == "impressions" or self.log.anonymous:
+            return np.random.default_rng(self.seed).integers(FOLDS, size=len(rows))
+        return (replace(rows, time=None).lots(self.seed) * FOLDS).astype(int)
+
+    def predict(self, rows: Rows) -> Floats:
+        fold, result = self.folds(rows), np.empty(len(rows))
+        for number, (level, tables) in enumerate(zip(self.levels, self.tables, strict=True)):
+            mine = fold == number
+            result[mine] = level[_slots(rows)[mine]] + products(*tables, rows.user[mine], rows.item[mine])
+        return result
+
+
+def _slots(rows: Rows) -> Ints:
+    return np.zeros(len(rows), np.int16) if rows.position is None else rows.position
+
+
+def _factorised(log: Log, seed: int) -> tuple[Floats, Floats]:
+    factors = 0 if log.anonymous else FACTORS
+    if not len(log) or not log.rows.outcome.any():
+        return blank_table(len(log.users), factors, 0), blank_table(len(log.items), factors, 1)
+    assert log.sample.propensity is not None
+    mean, unit = float(np.mean(1 / log.sample.propensity)), float(log.rows.outcome.std()) or 1.0
+    risk = Risk(SquaredLoss(unit=unit), lambda rows: 1 / (np.asarray(rows.propensity) * mean))
+    users, items = (matrix for _, matrix in encoded_profiles(log))
+    with listening(None):
+        halves = Solver(log, risk, factors=factors, features=(users, items), seed=seed).run(SWEEPS).halves
+    return halves[0].table * unit, halves[1].table

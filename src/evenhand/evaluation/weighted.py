@@ -1,0 +1,165 @@
+"""Estimates for all pairs from a biased log's rows: which estimators are sound for which metric."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from evenhand.arrays import Floats, Ints
+from evenhand.data.log import Log, Rows
+from evenhand.evaluation import estimators, metrics
+from evenhand.evaluation.intervals import Tally, units_of
+from evenhand.evaluation.measures import POINTWISE, Measure, Scored
+from evenhand.evaluation.outcomes import OutcomeModel
+from evenhand.evaluation.sources import Scores
+from evenhand.propensity import Propensities
+from evenhand.propensity.counts import level_edges, level_of
+
+Loss = Callable[[Floats, Floats], Floats]
+
+DRAWN_PAIRS = 400_000  # stand in for all pairs in the doubly robust sum
+RESIDUAL_POINTS = 8
+
+
+@dataclass(frozen=True)
+class Weighted:
+    log: Log
+    propensities: Propensities
+    seed: int
+
+    @cached_property
+    def chance(self) -> Floats:
+        return self.propensities.chance(self.log.rows).astype(np.float64)
+
+    @cached_property
+    def unit(self) -> Ints:
+        return units_of(self.log, self.log.rows)[0]
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """Every impression could have shown any item; every user could have rated each item once."""
+        units = units_of(self.log, self.log.rows)[1]
+        if self.log.feedback == "impressions" or self.log.anonymous:
+            return np.bincount(self.unit, minlength=units) * float(len(self.log.items))
+        return np.full(units, len(self.log.users) * len(self.log.items) / units)
+
+    @property
+    def has_scale(self) -> bool:
+        """Whether the chances are real probabilities, and not just in proportion to them."""
+        if self.log.feedback == "impressions":
+            return self.propensities.source in ("logged", "popularity")
+        return self.log.feedback == "ratings"
+
+    def tallies(self, measure: Measure, scored: Scored, source: Scores, wanted: set[str]) -> dict[str, Tally]:
+        if measure.base in POINTWISE:
+            value = POINTWISE[measure.base](scored.rows.outcome, scored.score)
+        elif (
+            measure.base in ("precision", "dcg")
+            and scored.rank is not None
+            and self.log.feedback == "ratings"
+        ):
+            value = len(self.log.items) * scored.relevant * _gain(measure, scored.rank)
+        elif measure.base == "recall" and scored.rank is not None:
+            return {"snips": measure.per_positive(scored.weighted(scored.weight / self.chance))}
+        elif measure.k:
+            return {}  # the other metrics of lists are not sums over pairs, so weights cannot debias them
+        else:
+            return {"snips": measure.tally(scored.weighted(scored.weight / self.chance))}
+        snips = estimators.snips(value, self.chance, self.unit, len(self.sizes))
+        if not self.has_scale:
+            return {"snips": self._leaning(snips, value)}
+        rows = value, self.chance, self.unit, self.sizes
+        plain = {
+            "ips": estimators.ips(*rows),
+            "snips": snips,
+            "clipped": estimators.clipped(*rows, self.propensities.floor),
+        }
+        result = {name: self._leaning(tally, value) for name, tally in plain.items()}
+        if "dr" in wanted:
+            observed, totals = (
+                self._imputed_lists(measure, scored) if measure.k else self._imputed(measure, scored, source)
+            )
+            result["dr"] = self._leaning(estimators.doubly_robust(*rows, observed, totals), value - observed)
+        return result
+
+    def _leaning(self, tally: Tally, value: Floats) -> Tally:
+        """Naive Bayes weights carry the noise of the random sample's shares, so the interval must too."""
+        log = self.log
+        if self.propensities.source != "naive_bayes" or log.random is None:
+            return tally
+        edges = level_edges(log.sample.outcome)
+        level = level_of(log.rows.outcome, edges)
+        means = np.bincount(level, value, len(edges) + 1) / np.maximum(
+            np.bincount(level, minlength=len(edges) + 1), 1
+        )
+        each = means[level_of(log.random.outcome, edges)]
+        return replace(tally, borrowed=estimators.naive(each, *units_of(log, log.random)).influence)
+
+    def _model(self, target: Floats) -> OutcomeModel:
+        return OutcomeModel.fit(self.log, target, np.maximum(self.chance, self.propensities.floor), self.seed)
+
+    @cached_property
+    def _outcomes(self) -> OutcomeModel:
+        return self._model(self.log.rows.outcome)
+
+    @cached_property
+    def _drawn(self) -> tuple[Rows, Ints]:
+        """The same number of pairs for each unit, drawn evenly, and their units."""
+        rows, units, items = self.log.rows, len(self.sizes), len(self.log.items)
+        rng, each = np.random.default_rng(self.seed), int(np.clip(DRAWN_PAIRS // units, 1, items))
+        unit = np.arange(units, dtype=np.int32).repeat(each)
+        item = ((rng.random(units)[:, None] + np.arange(each)) * (items / each)).astype(np.int32).ravel()
+        like = np.zeros(units, np.int64)
+        order = rng.permutation(len(rows))
+        like[self.unit[order]] = order  # a row of each unit, to lend its occasion
+        drawn = replace(rows.take(like[unit]), item=item)
+        return replace(drawn, user=unit) if units == len(self.log.users) else drawn, unit
+
+    def _imputed(self, measure: Measure, scored: Scored, source: Scores) -> tuple[Floats, Floats]:
+        loss, rows, (drawn, unit) = POINTWISE[measure.base], self.log.rows, self._drawn
+        if source.covers_all_pairs:
+            expected, guesses = self._expected(loss), self._outcomes
+            observed = expected(guesses.predict(rows), scored.score)
+            elsewhere = expected(guesses.predict(drawn), source.score(drawn))
+        else:  # with no scores for unobserved pairs, the loss itself is what gets imputed
+            guesses = self._model(loss(rows.outcome, scored.score))
+            observed, elsewhere = guesses.predict(rows), guesses.predict(drawn)
+        return observed, np.bincount(unit, elsewhere) / np.bincount(unit) * self.sizes
+
+    def _expected(self, loss: Loss) -> Loss:
+        """The loss of a score, averaged over the outcomes that the model finds likely."""
+        low, high = self.log.scale
+        if self.log.feedback != "ratings":
+            return lambda mean, score: (
+                (p := mean.clip(0, 1)) * loss(p * 0 + 1, score) + (1 - p) * loss(p * 0, score)
+            )
+        some = slice(None, None, 1 + len(self.log) // 100_000)
+        rows = self.log.rows.take(np.arange(len(self.log))[some])
+        points = (np.arange(RESIDUAL_POINTS) + 0.5) / RESIDUAL_POINTS
+        weights = 1 / np.maximum(self.chance[some], self.propensities.floor)
+        residuals = np.quantile(
+            rows.outcome - self._outcomes.predict(rows), points, weights=weights, method="inverted_cdf"
+        )
+        return lambda mean, score: (
+            sum((loss((mean + r).clip(low, high), score) for r in residuals), 0 * mean) / len(residuals)
+        )
+
+    def _imputed_lists(self, measure: Measure, scored: Scored) -> tuple[Floats, Floats]:
+        assert scored.rank is not None
+        assert scored.listed is not None
+        guesses, items = self._model(scored.relevant.astype(np.float32)), len(self.log.items)
+        user, item, rank = (column.to_numpy() for column in scored.listed.select("user", "item", "rank"))
+        listed = Rows(user, item, rank).take(item >= 0)
+        everywhere = items * guesses.predict(listed).clip(0, 1) * _gain(measure, listed.outcome)
+        totals = np.bincount(listed.user, everywhere, len(self.log.users))
+        observed = items * guesses.predict(self.log.rows).clip(0, 1) * _gain(measure, scored.rank)
+        return observed, totals if len(totals) == len(self.sizes) else np.full(
+            len(self.sizes), totals.sum() / len(self.sizes)
+        )
+
+
+def _gain(measure: Measure, rank: Floats) -> Floats:
+    return metrics.discount(rank, measure.k) if measure.base == "dcg" else (rank <= measure.k) / measure.k

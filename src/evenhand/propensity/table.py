@@ -1,0 +1,43 @@
+"""A log with its weights, for somebody else's trainer."""
+
+from typing import Any
+
+import polars as pl
+
+from evenhand.data.frames import Frame, to_kind
+from evenhand.data.log import Log
+from evenhand.data.reading import read
+from evenhand.data.table import Source, open_table
+from evenhand.propensity.choice import PropensityChoice, propensities
+from evenhand.propensity.weights import Propensities
+
+
+def weights(
+    log: Log | Source, *, propensity: PropensityChoice = "auto", clip: float | None = None, **tables: Any
+) -> Frame:
+    """The log's rows with a `propensity` and a `weight`: 1 / the clipped propensity, scaled to a mean of 1.
+
+    Given a path or a frame (and `read`'s other arguments), all of its columns are kept.
+    """
+    data = log if isinstance(log, Log) else read(log, **tables)
+    return to_kind(
+        weighted_rows(data, propensities(data, propensity, clip), None if data is log else log), data.kind
+    )
+
+
+def weighted_rows(log: Log, chances: Propensities, source: Source | None) -> pl.DataFrame:
+    """`source` is the table that the log was read from."""
+    if source is None:
+        frame = log.to_frame()
+        frame = frame.drop({"user", "outcome"} - log.columns.keys()).rename(dict(log.columns), strict=False)
+    else:
+        table = open_table(source, "the log", expected=log.columns.values())
+        frame = table.load() if log.rows.origin is None else table.load()[log.rows.origin]
+        frame = frame if table.headed else frame.rename({name: role for role, name in log.columns.items()})
+    replaced = (
+        {"propensity"} if chances.source == "logged" and log.columns["propensity"] == "propensity" else set()
+    )
+    frame = frame.rename(
+        {name: f"{name}_given" for name in {"propensity", "weight"} & set(frame.columns) - replaced}
+    )
+    return frame.with_columns(propensity=chances.chance(log.rows), weight=chances.inverse()(log.rows))
