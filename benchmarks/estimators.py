@@ -154,7 +154,13 @@ def obp_policy():
             ope.DirectMethod,
             ope.DoublyRobust,
         )
-        feedback = {"action": action, "position": slot, "reward": click, "pscore": chance}
+        feedback = {
+            "context": np.zeros((ROUNDS, 1)),
+            "action": action,
+            "position": slot,
+            "reward": click,
+            "pscore": chance,
+        }
         evaluation = ope.OffPolicyEvaluation(feedback, [kind() for kind in kinds])
         return evaluation.estimate_intervals(
             np.tile(target, (ROUNDS, 1, 1)), np.tile(rewards, (ROUNDS, 1, 1)), random_state=0

@@ -13,9 +13,14 @@ if TYPE_CHECKING:
     from evenhand.errors import InputError as InputError
     from evenhand.evaluation.evaluating import evaluate as evaluate
     from evenhand.evaluation.results import Evaluation as Evaluation
+    from evenhand.factor.autodebias import AutoDebias as AutoDebias
+    from evenhand.factor.calibrated import Calibrated as Calibrated
     from evenhand.factor.dr import DR as DR
+    from evenhand.factor.imputed import Imputed as Imputed
     from evenhand.factor.ips import IPS as IPS
     from evenhand.factor.naive import Naive as Naive
+    from evenhand.factor.ordinal import Ordinal as Ordinal
+    from evenhand.factor.pooled import Pooled as Pooled
     from evenhand.factor.wmf import WMF as WMF
     from evenhand.model.method import Method as Method
     from evenhand.model.model import Model as Model
@@ -25,6 +30,11 @@ if TYPE_CHECKING:
     from evenhand.study.study import Study as Study
 
 _HOMES = {
+    "AutoDebias": "factor.autodebias",
+    "Calibrated": "factor.calibrated",
+    "Imputed": "factor.imputed",
+    "Ordinal": "factor.ordinal",
+    "Pooled": "factor.pooled",
     "DR": "factor.dr",
     "DataWarning": "errors",
     "IPS": "factor.ips",

@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 import evenhand as eh
+from evenhand import worlds
 from evenhand.study import judge
 
 
@@ -14,6 +15,7 @@ def test_debiasing_beats_the_naive_fit_and_reports_its_true_error(rating_world):
     study = eh.fit(rating_world.log())
     naive, *_ = study.candidates
     assert (study.evidence, naive.method) == ("random sample", "naive")
+    assert {"calibrated", "pooled", "autodebias"} < {one.method for one in study.candidates}
     assert "beat the naive fit" in study.verdict
     truth = error(rating_world, study.model)
     assert truth < 0.9 * error(rating_world, eh.Naive().fit(rating_world.log()))
@@ -38,6 +40,44 @@ def test_a_guess_is_not_shown_as_unbiased(rating_world):
     study = eh.fit(rating_world.tables["log"], "ips")
     assert study.evidence == "estimated propensities"
     assert "may still be biased" in study.verdict
+
+
+def test_a_fair_log_comes_to_no_harm():
+    world = worlds.make("clean-ratings", users=400, items=120, per_user=30, random_rows=80)
+    assert error(world, eh.fit(world.log()).model) <= 1.02 * error(world, eh.Naive().fit(world.log()))
+
+
+def test_choosing_among_many_does_not_flatter_pure_noise():
+    excess = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        user, item = np.divmod(rng.permutation(3000)[:900], 30)
+        rows = pl.DataFrame({"user": user, "item": item, "rating": rng.integers(1, 6, 900)})
+        study = eh.fit(eh.read(rows[100:], random=rows[:100]), factors=2, iterations=3)
+        reported = study.candidates[0].estimate.value - study.gain.value
+        excess.append(
+            reported - ((rows["rating"][:100] - 3) ** 2).mean()
+        )  # nothing can beat the true mean, 3
+    assert np.mean(excess) > 0
+
+
+def test_a_budget_and_a_metric(rating_world):
+    study = eh.fit(rating_world.log(), metric="ndcg@5", budget=0)
+    assert (study.metric, [one.method for one in study.candidates]) == ("ndcg@5", ["naive", "calibrated"])
+    assert "untried" in study.notes[0]
+
+
+def test_an_average_is_saved_and_folded_into_like_any_model(rating_world, tmp_path):
+    model = eh.fit(rating_world.log(without=("users",)), "imputed").model
+    assert len(model.details["fits"]) > 1
+    model.save(tmp_path / "model")
+    twin = rating_world.tables["log"].filter(user=5).with_columns(user=pl.lit(-1))
+    scores = (
+        eh.load(tmp_path / "model")
+        .fold_in(twin)
+        .score({"user": [5] * 120 + [-1] * 120, "item": [*range(120)] * 2})
+    )
+    assert np.corrcoef(scores["score"].to_numpy().reshape(2, -1))[0, 1] > 0.98
 
 
 def test_positives_are_judged_by_their_lists(rating_world):

@@ -27,6 +27,9 @@ def fit(
     metric: Annotated[
         str | None, Option(metavar="NAME", help="What to choose by, such as mae or ndcg@5.")
     ] = None,
+    budget: Annotated[
+        float | None, Option(min=0, metavar="SECONDS", help="Stop trying settings after this long.")
+    ] = None,
     seed: o.Seed = 0,
     as_json: o.Json = False,
 ) -> None:
@@ -46,7 +49,7 @@ def fit(
         feedback=feedback,
         threshold=threshold,
     )
-    study = fit_with(data, method, given, metric=metric)
+    study = fit_with(data, method, given, metric=metric, budget=budget)
     study.model.save(out)
     if as_json:
         return show_json(study.to_dict() | {"out": str(out)})

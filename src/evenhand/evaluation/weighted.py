@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from evenhand.arrays import Floats, Ints
+from evenhand.data.levels import level_edges, level_of
 from evenhand.data.log import Log, Rows
 from evenhand.evaluation import estimators, metrics
 from evenhand.evaluation.intervals import Tally, units_of
@@ -16,7 +17,6 @@ from evenhand.evaluation.measures import POINTWISE, Measure, Scored
 from evenhand.evaluation.outcomes import OutcomeModel
 from evenhand.evaluation.sources import Scores
 from evenhand.propensity import Propensities
-from evenhand.propensity.counts import level_edges, level_of
 
 Loss = Callable[[Floats, Floats], Floats]
 

@@ -30,7 +30,7 @@ class DR(IPS):
     def risk(self, log: Log) -> Risk:
         observed, weight, share = super().risk(log), self.weight(log), self.imputation
         imputer = self.changed(factors=min(self.factors, IMPUTATION_FACTORS))
-        users, items = (half.table for half in imputer.solver(log, observed).run(self.iterations).halves)
+        users, items = (half.table for half in imputer.solved(log, observed).halves)
         # The weights have a mean of 1, so they stand for all pairs when each of those has this weight.
         active = log.user_counts > 0
         density = len(log) / (float(active.sum()) * len(items))

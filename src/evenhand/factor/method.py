@@ -17,7 +17,8 @@ from evenhand.factor.factors import Factors
 from evenhand.factor.scorer import FactorScorer
 from evenhand.model.link import Link
 from evenhand.model.method import Method
-from evenhand.solver.losses import LogLoss, Loss, SquaredLoss, logit
+from evenhand.model.scorer import Scorer
+from evenhand.solver.losses import LogLoss, Loss, OrdinalLoss, SquaredLoss, logit
 from evenhand.solver.risk import AllPairs, Risk
 from evenhand.solver.solver import Solver, noise_edge
 
@@ -25,6 +26,7 @@ Weight = Callable[[Rows], Floats]
 
 SMALL_LOG = 50_000  # below this, a learned ridge may drop weak factors that a fixed one makes use of
 CONFIDENCE = 4.0
+WARM_ITERATIONS = 9
 
 
 class FactorMethod(Method):
@@ -36,7 +38,7 @@ class FactorMethod(Method):
         default=None, gt=0, description="A fixed ridge. Left out, it is learned."
     )
     caution: float = Field(default=1.0, gt=0, description="Scales the learned ridge.")
-    loss: Literal["auto", "squared", "log"] = Field(
+    loss: Literal["auto", "squared", "log", "ordinal"] = Field(
         default="auto", description="By default, log loss for clicks."
     )
     features: bool = Field(default=True, description="Use the user and item tables.")
@@ -48,8 +50,23 @@ class FactorMethod(Method):
         """Figures for `model.details`."""
         return {}
 
-    def train(self, log: Log) -> FactorScorer:
-        return self.scorer(self.solver(log, self.risk(log)).run(self.iterations), self.describe(log))
+    def train(self, log: Log, near: Scorer | None = None) -> FactorScorer:
+        log = self.prepared(log)
+        return self.scorer(self.solved(log, self.risk(log), near), self.describe(log))
+
+    def prepared(self, log: Log) -> Log:
+        """The rows to train on."""
+        return log
+
+    def solved(self, log: Log, risk: Risk, near: Scorer | None = None) -> Solver:
+        solver = self.solver(log, risk)
+        if (
+            isinstance(near, FactorScorer)
+            and len(log) >= SMALL_LOG
+            and "iterations" not in self.model_fields_set
+        ):
+            return solver.start_from(near.item_vectors()).run(WARM_ITERATIONS)
+        return solver.run(self.iterations)
 
     def solver(self, log: Log, risk: Risk) -> Solver:
         users, items = (matrix for _, matrix in self.encoded(log))
@@ -71,7 +88,7 @@ class FactorMethod(Method):
         users, items = (encoder for encoder, _ in self.encoded(solver.log))
         part = Factors.of(solver, (users, items))
         scale = (0.0, 1.0) if self.sees_positives(solver.log) else solver.log.scale
-        link = Link.sigmoid() if isinstance(solver.risk.loss, LogLoss) else Link.bounded(*scale)
+        link = Link.of(solver.risk.loss, *scale)
         in_use = int(solver.halves[1].table[:, : self.factors].any(axis=0).sum())
         return FactorScorer((part,), (1.0,), link, details | {"factors_in_use": in_use})
 
@@ -90,7 +107,9 @@ class FactorMethod(Method):
                 "Log loss is for clicks. Use loss=squared, or turn ratings into clicks with --threshold."
             )
         outcome = log.sample.outcome.astype(np.float64)
-        weights = weight(log.sample) if weight else None
+        weights = weight(log.sample) if weight else np.ones(len(outcome))
+        if self.loss == "ordinal" and log.feedback == "ratings" and outcome.min() < outcome.max():
+            return OrdinalLoss.of(outcome, weights)
         mean = float(np.average(outcome, weights=weights))
         if log.feedback == "impressions" and self.loss != "squared":
             return LogLoss(centre=float(logit(mean)))
@@ -108,7 +127,7 @@ class FactorMethod(Method):
         if self.regularization is not None or "caution" in self.model_fields_set:
             return []
         if self.sees_positives(log):
-            return [{"caution": caution} for caution in (0.4, 2.5)]
+            return [{"caution": caution} for caution in (0.4, 2.5, 5.0)]
         fixed = (3.0, 5.0, 8.0) if len(log) < SMALL_LOG else ()
         return [{"caution": 0.7}, {"caution": 1.4}, *({"regularization": ridge} for ridge in fixed)]
 

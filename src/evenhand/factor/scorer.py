@@ -23,7 +23,7 @@ from evenhand.solver.topk import Catalogue
 
 @dataclass(frozen=True, eq=False)
 class FactorScorer(Scorer):
-    """link(Σ share · part), where a part is p·q + b_u + b_i + c in its loss's own units."""
+    """link(offset + Σ share · part), where a part is p·q + b_u + b_i + c in its loss's own units."""
 
     kind: ClassVar[str] = "factors"
 
@@ -31,6 +31,7 @@ class FactorScorer(Scorer):
     shares: tuple[float, ...]
     link: Link
     details: dict[str, Any] = field(default_factory=dict)
+    offset: float = 0.0
 
     @classmethod
     def joined(
@@ -41,7 +42,7 @@ class FactorScorer(Scorer):
         scaled = tuple(
             float(share * own) for scorer, share in zip(scorers, shares, strict=True) for own in scorer.shares
         )
-        return cls(parts, scaled, link, details)
+        return cls(parts, scaled, link, details, float(np.dot(shares, [scorer.offset for scorer in scorers])))
 
     @cached_property
     def vectors(self) -> tuple[Floats, Floats]:
@@ -57,6 +58,7 @@ class FactorScorer(Scorer):
                 )
                 biases[side] += share * loss.unit * part.table(side)[:, factors + side]
             biases[USERS] += share * loss.centre
+        biases[USERS] += self.offset
         users = np.column_stack([*columns[USERS], biases[USERS], np.ones_like(biases[USERS])])
         return users, np.column_stack([*columns[ITEMS], np.ones_like(biases[ITEMS]), biases[ITEMS]])
 
@@ -100,6 +102,7 @@ class FactorScorer(Scorer):
         spec = {
             "parts": [part.recipe.model_dump(mode="json") for part in self.parts],
             "shares": list(self.shares),
+            "offset": self.offset,
             "link": self.link.model_dump(mode="json"),
             "details": self.details,
         }
@@ -116,4 +119,6 @@ class FactorScorer(Scorer):
             )
             for n, recipe in enumerate(spec["parts"])
         )
-        return cls(parts, tuple(spec["shares"]), Link.model_validate(spec["link"]), spec["details"])
+        return cls(
+            parts, tuple(spec["shares"]), Link.model_validate(spec["link"]), spec["details"], spec["offset"]
+        )

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from evenhand.arrays import Floats
+from evenhand.solver.losses import ORDINAL_GRID, LogLoss, Loss, OrdinalLoss
 
 MARGIN = 0.002  # the share of the scale, at each end, into which all raw scores beyond the knots are squeezed
 
@@ -17,6 +18,14 @@ class Link(BaseModel, frozen=True):
     high: float = 1.0
     raw: tuple[float, ...] = ()
     outcome: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, loss: Loss, low: float, high: float) -> Link:
+        """The link that gives the expected outcome under this loss."""
+        if isinstance(loss, OrdinalLoss):
+            knots = ORDINAL_GRID[::16]
+            return cls.through(knots, loss.chances(knots) @ loss.values, low, high)
+        return cls.sigmoid() if isinstance(loss, LogLoss) else cls.bounded(low, high)
 
     @classmethod
     def sigmoid(cls) -> Link:

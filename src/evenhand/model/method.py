@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, get_args
 
 from pydantic import Field
 
@@ -21,6 +21,7 @@ class Method(Settings):
 
     name: ClassVar[str]
     reads: ClassVar[tuple[Feedback, ...]] = ("ratings", "impressions", "positives")
+    needs_sample: ClassVar[bool] = False
 
     seed: int = Field(default=0, ge=0, lt=2**32)
 
@@ -31,7 +32,8 @@ class Method(Settings):
         return Model.of(log, self.train(log), self.name, self.model_dump(mode="json"), self.uses_sample(log))
 
     @abstractmethod
-    def train(self, log: Log) -> Scorer: ...
+    def train(self, log: Log, near: Scorer | None = None) -> Scorer:
+        """`near` is another fit of the same rows, which may serve as a warm start."""
 
     def check(self, log: Log) -> None:
         """Raise an InputError if the log lacks something that the method needs."""
@@ -40,10 +42,23 @@ class Method(Settings):
                 f"{self.name} is for {' or '.join(self.reads)}, but this log holds {log.feedback}. "
                 "Leave the method out to have one chosen."
             )
+        if self.needs_sample and log.random is None:
+            raise InputError(
+                f"{self.name} needs a random sample: outcomes of a few hundred pairs that nobody chose. Pass one "
+                "with --random, or collect one with: evenhand recommend MODEL --explore 0.1. ips works without."
+            )
+
+    @classmethod
+    def takes_loss(cls, loss: str | None) -> bool:
+        return (
+            loss is None
+            or "loss" not in cls.model_fields
+            or loss in get_args(cls.model_fields["loss"].annotation)
+        )
 
     def uses_sample(self, log: Log) -> bool:
         """Whether training looks at the random sample."""
-        return False
+        return self.needs_sample
 
     def variants(self, log: Log) -> list[dict[str, Any]]:
         """Other settings that are worth a try on this log."""

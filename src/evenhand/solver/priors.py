@@ -26,6 +26,9 @@ class Prior:
         height = 0 if features is None else features.shape[1]
         return cls(features, np.zeros(columns, np.float32), np.zeros((height, columns), np.float32))
 
+    def copy(self) -> Prior:
+        return Prior(self.features, self.intercept.copy(), self.slopes.copy())
+
     def means(self) -> Floats:
         """A prior for each row, or one for all if there are no features."""
         return self.intercept[None] if self.features is None else self.features @ self.slopes + self.intercept

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -25,12 +26,11 @@ class AllPairs:
     labels: tuple[Floats, Floats]
 
     @classmethod
-    def constant(cls, user_weights: Floats, item_weights: Floats, label: float) -> AllPairs:
-        labels = (
-            np.ones((len(user_weights), 1), np.float32),
-            np.full((len(item_weights), 1), label, np.float32),
-        )
-        return cls((user_weights.astype(np.float32), item_weights.astype(np.float32)), labels)
+    def constant(
+        cls, user_weights: Floats, item_weights: Floats, label: float, dtype: Any = np.float32
+    ) -> AllPairs:
+        labels = np.ones((len(user_weights), 1), dtype), np.full((len(item_weights), 1), label, dtype)
+        return cls((user_weights.astype(dtype), item_weights.astype(dtype)), labels)
 
 
 @dataclass(frozen=True)

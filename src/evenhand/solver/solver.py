@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,10 +14,11 @@ from evenhand.errors import InputError
 from evenhand.progress import track
 from evenhand.solver.executor import current_executor, single_threaded_blas, threads
 from evenhand.solver.grid import ITEMS, SIDES, USERS, Side, grid_of
+from evenhand.solver.losses import OrdinalLoss
 from evenhand.solver.priors import Prior
 from evenhand.solver.risk import Risk
 from evenhand.solver.shrinkage import Shrinkage
-from evenhand.solver.sweep import HalfStep, WeightedBlock, blank_table, free_columns, sweep
+from evenhand.solver.sweep import HalfStep, WeightedBlock, blank_table, free_columns, products, sweep
 
 MOST_SUMMARY_ROWS = 10_000
 ROTATED_ROWS = 4096
@@ -102,7 +104,14 @@ class Solver:
         weight = risk.weights(self.log.sample).astype(np.float64)
         self.spread = float(weight @ weight / weight.sum())
 
-    def run(self, iterations: int) -> Solver:
+    def start_from(self, items: Floats) -> Solver:
+        """Begin with another fit's item factors, as far as it has them."""
+        live = items[:, items.any(axis=0)][:, : self.factors]
+        self.halves[ITEMS].table[:, : live.shape[1]] = live / max(live.std(axis=0).max(initial=0), 1e-9) * 0.5
+        return self
+
+    def run(self, iterations: int, between: Callable[[Solver], None] | None = None) -> Solver:
+        """`between` may change the risk after each sweep."""
         with single_threaded_blas():
             for _ in track(range(iterations), "Fitting"):
                 self.sweeps += 1
@@ -111,6 +120,10 @@ class Solver:
                 self._rotate()
                 if self.learns and self.sweeps > 1:
                     self._learn(unexplained)
+                if between:
+                    between(self)
+                if isinstance(self.risk.loss, OrdinalLoss):
+                    self._refit_levels(self.risk.loss)
             self._sweep(USERS)  # so that a user's row is what folding them in would give
         if not all(np.isfinite(half.table.sum()) for half in self.halves):
             raise InputError("The fit diverged. Raise regularization, or clip the weights harder.")
@@ -131,10 +144,11 @@ class Solver:
 
     def _solve(self, side: Side) -> float:
         unexplained = self._sweep(side)
-        self._refit_prior(self.halves[side], self.halves[1 - side])
+        self.refit_prior(side)
         return unexplained
 
-    def _refit_prior(self, own: Half, other: Half) -> None:
+    def refit_prior(self, side: Side) -> None:
+        own, other = self.halves[side], self.halves[1 - side]
         ridge = own.shrinkage.ridge
         if own.prior.features is None:
             bias, follows = own.table[:, own.free[-1]], ridge[-1] / (ridge[-1] + own.mass)
@@ -146,6 +160,11 @@ class Solver:
             evidence = 2 * own.shrinkage.evidence(own.mass, other.mean_square())
             moves = own.prior.refit(own.table[:, own.free], ridge, evidence, own.shrinkage.penalty)
             own.table += own.wide(moves)
+
+    def _refit_levels(self, loss: OrdinalLoss) -> None:
+        rows = self.log.sample
+        scores = products(self.halves[USERS].table, self.halves[ITEMS].table, rows.user, rows.item)
+        self.risk = replace(self.risk, loss=loss.refitted(rows.outcome, scores, self.risk.weights(rows)))
 
     def _rotate(self) -> None:
         """Turn both sides to their principal axes, at equal scale. No score changes.

@@ -10,11 +10,14 @@ from typing import TypeAlias
 import numpy as np
 
 from evenhand.arrays import Floats, Mask
+from evenhand.model import calibration
 from evenhand.model.link import Link
 from evenhand.study.judge import Judge
 from evenhand.study.trials import Trial
 
-AVERAGING_STEPS = 4
+AVERAGING_STEPS = 6
+LIKELY = 0.68  # one standard error ahead
+CLEARLY = 0.95
 
 
 @dataclass(frozen=True)
@@ -39,24 +42,47 @@ class Blend:
 Rule: TypeAlias = Callable[[Mask], Blend]
 
 
-def best_of(trials: Sequence[Trial], judge: Judge) -> Rule:
-    return lambda rows: Blend({min(trials, key=lambda trial: judge.cost(trial.tally, rows)): 1.0})
+def average_of(trials: Sequence[Trial], judge: Judge, most: int) -> Rule:
+    """Start from the best trial, and add whichever helps the average most (Caruana et al. 2004).
 
-
-def average_of(trials: Sequence[Trial], judge: Judge) -> Rule:
-    """Start from the best, and add whichever trial helps the average most (Caruana et al. 2004)."""
+    The first trial has the default settings, and stays unless that average is likely better.
+    """
 
     def blend(members: list[Trial]) -> Blend:
         shares = {trial: count / len(members) for trial, count in Counter(members).items()}
         return Blend(shares, members[0].link if len(shares) > 1 else None)
 
     def rule(rows: Mask) -> Blend:
-        members = [best_of(trials, judge)(rows).leader]
+        members = [min(trials, key=lambda trial: judge.cost(trial.tally, rows))]
         alike = [trial for trial in trials if trial.link is not None and trial.link == members[0].link]
-        for _ in range(AVERAGING_STEPS - 1 if alike else 0):
-            costs = [judge.cost(judge.tally(blend([*members, trial]).predictions()), rows) for trial in alike]
-            members.append(alike[int(np.argmin(costs))])
-        return blend(members)
+        for _ in range(AVERAGING_STEPS - 1 if len(alike) > 1 and most > 1 else 0):
+            allowed = alike if len(set(members)) < most else list(dict.fromkeys(members))
+            costs = [
+                judge.cost(judge.tally(blend([*members, trial]).predictions()), rows) for trial in allowed
+            ]
+            members.append(allowed[int(np.argmin(costs))])
+        better = judge.beats(judge.tally(blend(members).predictions()), trials[0].tally, rows, LIKELY)
+        return blend(members if better else [trials[0]])
+
+    return rule
+
+
+def stack_of(trials: Sequence[Trial], judge: Judge, most: int) -> Rule:
+    """Fit the trials' shares, and then the link, to the random sample."""
+    raw, scale = np.column_stack([np.asarray(trial.raw) for trial in trials]), judge.log.scale
+
+    def rule(rows: Mask) -> Blend:
+        seen, outcome, kept = raw[rows], judge.held.outcome[rows], np.arange(len(trials))
+        while True:  # drop the least useful, one at a time
+            shares = calibration.shares(seen[:, kept], outcome, scale)
+            part = shares * seen[:, kept].std(axis=0)
+            if not part.any():
+                kept, shares = kept[:1], np.ones(1)
+            if len(kept) == 1 or (len(kept) <= most and part.all()):
+                break
+            kept = kept[part > 0] if not part.all() else np.delete(kept, part.argmin())
+        link = calibration.calibrated(seen[:, kept] @ shares, outcome, scale)
+        return Blend({trials[n]: float(share) for n, share in zip(kept.tolist(), shares, strict=True)}, link)
 
     return rule
 

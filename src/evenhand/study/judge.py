@@ -11,7 +11,7 @@ from evenhand.arrays import Floats, Ints, Mask
 from evenhand.data.log import Log, Rows, scrambled
 from evenhand.data.splits import lots
 from evenhand.errors import InputError
-from evenhand.evaluation.intervals import Tally, units_of
+from evenhand.evaluation.intervals import Interval, Tally, units_of
 from evenhand.evaluation.measures import Measure, Scored
 from evenhand.evaluation.toplists import ranks_in_top
 from evenhand.model.history import Lists
@@ -21,6 +21,7 @@ from evenhand.propensity import Evidence, effective_size, propensities
 LEAST_HELD_ROWS = 20
 ENOUGH_HELD_ROWS = 20_000
 MOST_TUNING_ROWS = 1_000_000
+ROWS_PER_SECOND = 20_000  # of a time budget
 SAMPLE_FOLDS = 3
 LOG_FOLDS = 10
 PANELS = 5
@@ -43,9 +44,9 @@ class Judge:
     seed: int
 
     @classmethod
-    def of(cls, log: Log, metric: str | None, seed: int) -> Judge | None:
+    def of(cls, log: Log, metric: str | None, seed: int, budget: float | None) -> Judge | None:
         """None if the log is too small to hold anything out."""
-        log = _affordable(log, seed)
+        log = _affordable(log, seed, int(min(MOST_TUNING_ROWS, max(10, budget or np.inf) * ROWS_PER_SECOND)))
         has_sample = log.random is not None and len(log.random) >= LEAST_HELD_ROWS
         measure = Measure.named(metric or _default_metric(log, has_sample))
         measure.check(log)
@@ -88,13 +89,19 @@ class Judge:
 
     def cost(self, tally: Tally, rows: Mask) -> float:
         """The metric on the units of these rows, with its sign turned so that less is better."""
-        unit, units = units_of(self.log, self.held)
-        value = (
-            tally.among(np.bincount(unit[rows], minlength=units) > 0).value
-            if len(tally.top) == units
-            else tally.value
-        )
+        value = self._among(tally, rows).value
         return float(np.nan_to_num(value if self.measure.is_error else -value))
+
+    def gain(self, tally: Tally, over: Tally, level: float = 0.95) -> Interval:
+        """The paired difference, with its sign turned so that above 0 is better."""
+        return over.minus(tally, level) if self.measure.is_error else tally.minus(over, level)
+
+    def beats(self, tally: Tally, incumbent: Tally, rows: Mask, level: float) -> bool:
+        return self.gain(self._among(tally, rows), self._among(incumbent, rows), level).low > 0
+
+    def _among(self, tally: Tally, rows: Mask) -> Tally:
+        unit, units = units_of(self.log, self.held)
+        return tally.among(np.bincount(unit[rows], minlength=units) > 0) if len(tally.top) == units else tally
 
     @cached_property
     def panels(self) -> list[Mask]:
@@ -112,9 +119,9 @@ def _default_metric(log: Log, has_sample: bool) -> str:
     return "mse" if log.feedback == "ratings" else "log_loss"
 
 
-def _affordable(log: Log, seed: int) -> Log:
-    """Whole users, those of the random sample first, up to MOST_TUNING_ROWS."""
-    if len(log) <= 1.5 * MOST_TUNING_ROWS:
+def _affordable(log: Log, seed: int, rows: int) -> Log:
+    """Whole users, those of the random sample first, up to about this many rows."""
+    if len(log) <= 1.5 * rows:
         return log
     rng = np.random.default_rng(seed)
     turn = rng.random(len(log.users))
@@ -122,10 +129,6 @@ def _affordable(log: Log, seed: int) -> Log:
         turn[log.random.user] -= 1
     order = np.argsort(turn)
     kept = np.zeros(len(log.users), bool)
-    kept[order[: max(100, np.searchsorted(np.cumsum(log.user_counts[order]), MOST_TUNING_ROWS))]] = True
+    kept[order[: max(100, np.searchsorted(np.cumsum(log.user_counts[order]), rows))]] = True
     some = log.of_users(kept)
-    return (
-        some
-        if len(some) <= 2 * MOST_TUNING_ROWS
-        else some.take(rng.random(len(some)) < MOST_TUNING_ROWS / len(some))
-    )
+    return some if len(some) <= 2 * rows else some.take(rng.random(len(some)) < rows / len(some))

@@ -10,6 +10,11 @@ METHODS = {
     "naive": "evenhand.factor.naive:Naive",
     "ips": "evenhand.factor.ips:IPS",
     "dr": "evenhand.factor.dr:DR",
+    "autodebias": "evenhand.factor.autodebias:AutoDebias",
+    "ordinal": "evenhand.factor.ordinal:Ordinal",
+    "imputed": "evenhand.factor.imputed:Imputed",
+    "calibrated": "evenhand.factor.calibrated:Calibrated",
+    "pooled": "evenhand.factor.pooled:Pooled",
     "wmf": "evenhand.factor.wmf:WMF",
 }
 
@@ -22,4 +27,9 @@ def method_class(name: str) -> type[Method]:
 
 def suitable(log: Log) -> list[str]:
     """The methods that `auto` compares with the naive fit, the most promising first."""
-    return ["wmf"] if log.feedback == "positives" else ["ips", "dr"]
+    if log.random is None:
+        return {"ratings": ["ordinal", "ips", "dr"], "impressions": ["ips", "dr"], "positives": ["wmf"]}[
+            log.feedback
+        ]
+    own = {"ratings": ["imputed", "ordinal", "ips", "dr"], "impressions": ["ips", "dr"], "positives": ["wmf"]}
+    return ["calibrated", "pooled", *own[log.feedback], "autodebias"]

@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints
+from evenhand.data.levels import level_shares
 from evenhand.data.log import Log
 from evenhand.errors import InputError
 from evenhand.evaluation import estimators
 from evenhand.factor.naive import Naive
 from evenhand.progress import track
-from evenhand.propensity.counts import level_shares
 
 STAR_SHARES = np.array([0.5262, 0.2419, 0.1439, 0.0624, 0.0255])
 OBSERVED_SHARE = 0.05

@@ -55,13 +55,17 @@ class Study:
             sentence = f"Chose the naive fit{rivals} {grounds}."
         else:
             size = f"{self.metric} improves by {gain:.3g}"
+            members = dict.fromkeys(fit["method"] for fit in self.model.details.get("fits", ()))
+            chosen = (
+                f"an average of {', '.join(members)}" if self.chosen == "average" and members else self.chosen
+            )
             if gain.low > 0:
-                sentence = f"Chose {self.chosen}, which beat the naive fit: {size} {grounds}."
+                sentence = f"Chose {chosen}, which beat the naive fit: {size} {grounds}."
             elif gain.high < 0:
                 loss = Interval(-gain.value, -gain.high, -gain.low)
                 sentence = f"{self.chosen} did worse than the naive fit: {self.metric} worsens by {loss:.3g} {grounds}."
             else:
-                sentence = f"Chose {self.chosen}, which did not clearly beat the naive fit: {size} {grounds}."
+                sentence = f"Chose {chosen}, which did not clearly beat the naive fit: {size} {grounds}."
         return f"{sentence} {GUESSED}" if self.evidence == "estimated propensities" else sentence
 
     def __repr__(self) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenhand.arrays import Floats
+from evenhand.data.log import Log
 from evenhand.evaluation.intervals import Tally
 from evenhand.factor.scorer import FactorScorer
 from evenhand.model.link import Link
@@ -26,13 +27,17 @@ class Trial:
     scorer: Scorer | None  # kept if it saw all of the judge's log, so that it need not be fitted again
 
     @classmethod
-    def run(cls, method: Method, judge: Judge) -> Trial:
+    def run(cls, method: Method, judge: Judge, starts: dict[Log, Scorer]) -> Trial:
+        """`starts` keeps the first fit of each set of rows, as a warm start for the others."""
         held = judge.held
         once = judge.evidence == "random sample" and not method.uses_sample(judge.log)
         predictions, raw, link = np.empty(len(held)), np.empty(len(held)), None
         for fold in [Fold(judge.log, np.arange(len(held)))] if once else judge.folds:
             with listening(None):
-                scorer = method.train(fold.train)
+                # Folds of the random sample share the log's rows, and the first fit saw only those.
+                key = judge.log if judge.evidence == "random sample" else fold.train
+                scorer = method.train(fold.train, starts.get(key))
+                starts.setdefault(key, scorer)
             predictions[fold.test] = judge.predict(scorer, fold)
             if isinstance(scorer, FactorScorer) and not judge.ranks_catalogue:
                 raw[fold.test], link = scorer.raw(held.user[fold.test], held.item[fold.test]), scorer.link

@@ -1,0 +1,48 @@
+from dataclasses import replace
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from evenhand.data.log import Feedback, Log
+from evenhand.factor.calibrated import Calibrated
+from evenhand.factor.method import SMALL_LOG, FactorMethod
+from evenhand.solver.risk import AllPairs, Risk
+
+
+class Imputation(FactorMethod):
+    """The fit behind `Imputed`, before calibration."""
+
+    name: ClassVar[str] = "imputed"
+
+    loss: Literal["squared"] = Field(default="squared", description="The all-pairs term needs squared loss.")
+    imputation: float = Field(
+        default=0.3, gt=0, description="The weight of all pairs, over that of the rows."
+    )
+
+    popularity: float = Field(
+        default=0.5, ge=0, le=1, description="A pair's weight grows with its counts to this power."
+    )
+
+    def risk(self, log: Log) -> Risk:
+        observed = self.weighted_risk(log)
+        users = (log.user_counts > 0) * log.user_counts**self.popularity
+        items = (log.item_counts + 1.0) ** self.popularity
+        each = self.imputation * len(log) / (users.sum() * items.sum())
+        lowest = float(observed.loss.raw(np.array(log.scale[0])))
+        return replace(observed, all_pairs=AllPairs.constant(users * each, items, lowest))
+
+
+class Imputed(Imputation, Calibrated):
+    """Count every pair lightly as the lowest rating, so that what a user chose to rate is evidence too
+    (Steck 2010). The random sample then maps the scores back to the outcome's scale.
+    """
+
+    reads: ClassVar[tuple[Feedback, ...]] = ("ratings",)
+
+    def uncalibrated(self) -> Imputation:
+        return Imputation(**self.given())
+
+    def variants(self, log: Log) -> list[dict[str, Any]]:
+        fixed = [{"regularization": 6.0}, {"regularization": 12.0}] if len(log) < SMALL_LOG else []
+        return [{"imputation": 0.08}, {"imputation": 1.2}, *fixed]
