@@ -35,5 +35,5 @@ lock:
 .venv-peers/ready: pyproject.toml benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet --requirement benchmarks/peers.txt --editable .
-	.venv-peers/bin/pip install --quiet --no-deps --ignore-requires-python obp==0.5.7
+	.venv-peers/bin/pip install --quiet --no-deps --ignore-requires-python obp==0.5.7 deepctr-torch==0.3.0 torch-rechub==0.9.0 fastnode2vec==0.0.7 grouprec==0.0.3
 	touch $@

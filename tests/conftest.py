@@ -61,3 +61,8 @@ def run(capfd):
         return Outcome(stop.value.code, *capfd.readouterr())
 
     return command
+
+
+def pytest_configure():
+    # Tests run two at a time, and PyTorch's spinning threads would crowd each other out.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")

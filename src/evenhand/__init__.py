@@ -21,10 +21,18 @@ if TYPE_CHECKING:
     from evenhand.factor.naive import Naive as Naive
     from evenhand.factor.ordinal import Ordinal as Ordinal
     from evenhand.factor.pooled import Pooled as Pooled
+    from evenhand.factor.position import Position as Position
     from evenhand.factor.wmf import WMF as WMF
     from evenhand.model.method import Method as Method
     from evenhand.model.model import Model as Model
+    from evenhand.neural.deepfm import DeepFM as DeepFM
+    from evenhand.neural.escm2 import ESCM2 as ESCM2
+    from evenhand.neural.esmm import ESMM as ESMM
+    from evenhand.neural.orda import OrDA as OrDA
+    from evenhand.neural.pal import PAL as PAL
+    from evenhand.propensity.position import position_curve as position_curve
     from evenhand.propensity.table import weights as weights
+    from evenhand.study.exporting import export as export
     from evenhand.study.fitting import fit as fit
     from evenhand.study.loading import load as load
     from evenhand.study.study import Study as Study
@@ -35,6 +43,14 @@ _HOMES = {
     "Imputed": "factor.imputed",
     "Ordinal": "factor.ordinal",
     "Pooled": "factor.pooled",
+    "Position": "factor.position",
+    "DeepFM": "neural.deepfm",
+    "PAL": "neural.pal",
+    "OrDA": "neural.orda",
+    "ESMM": "neural.esmm",
+    "ESCM2": "neural.escm2",
+    "export": "study.exporting",
+    "position_curve": "propensity.position",
     "DR": "factor.dr",
     "DataWarning": "errors",
     "IPS": "factor.ips",

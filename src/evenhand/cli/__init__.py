@@ -23,6 +23,7 @@ for command in (
     evaluate.evaluate,
     evaluate.weights,
     simulate.simulate,
+    predict.export,
 ):
     app.command()(command)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from evenhand.cli import options as o
-from evenhand.cli.terminal import deliver
+from evenhand.cli.terminal import deliver, remark, show_json
 
 if TYPE_CHECKING:
     import polars as pl
@@ -69,3 +69,16 @@ def recommend(
 def _with_titles(model: Model, batch: pl.DataFrame) -> pl.DataFrame:
     titles = model.titles(batch["item"])
     return batch if titles is None else batch.with_columns(titles)
+
+
+def export(
+    model: o.ModelFolder,
+    out: Annotated[Path, Option(metavar="FILE", help="Ends in .onnx, or in .parquet for the factors.")],
+    as_json: o.Json = False,
+) -> None:
+    """Write the serving part as ONNX, or the factors for a vector index."""
+    from evenhand.study import exporting
+    from evenhand.study.loading import load
+
+    files = exporting.export(load(model), out)
+    show_json({"files": files}) if as_json else remark(f"Wrote {' and '.join(map(str, files))}.")

@@ -13,7 +13,7 @@ from evenhand.arrays import Floats, Ints
 from evenhand.data.log import Log
 from evenhand.data.profiles import Profiles, exploded
 from evenhand.data.values import parse_numbers
-from evenhand.data.vocabulary import Vocabulary
+from evenhand.data.vocabulary import as_text
 from evenhand.errors import InputError
 
 if TYPE_CHECKING:
@@ -62,9 +62,14 @@ class Field(BaseModel, frozen=True):
             share = place - below
             return np.tile(rows, 2), np.concatenate([below, below + 1]), np.concatenate([1 - share, share])
         rows, levels = exploded(column)
-        slots = Vocabulary(pl.Series(self.levels, dtype=pl.String)).encode(levels)
+        slots = self.slots(levels)
         rows, slots = rows[slots >= 0], slots[slots >= 0]
         return rows, slots, np.bincount(rows)[rows] ** -0.5
+
+    def slots(self, labels: pl.Series) -> Ints:
+        """Each label's slot, or −1."""
+        known = as_text(labels).cast(pl.Enum(self.levels), strict=False)
+        return known.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
 
 
 class Encoder(BaseModel, frozen=True):

@@ -43,6 +43,7 @@ class Rows:
     propensity: Floats | None = None
     time: Floats | None = None
     list: Ints | None = None
+    lean: Floats | None = None  # how far the old ranker favours the pair, while a position curve is fitted
     pooled: Mask | None = None  # marks rows of the random sample that joined the log
     origin: Ints | None = None  # each row's place in the table that was read, if some were left out
     context: pl.DataFrame | None = None  # the log's own feature columns
@@ -184,6 +185,14 @@ class Log:
             items=things,
             user_profiles=self.user_profiles and self.user_profiles.take(self.users.encode(people.ids)),
             item_profiles=self.item_profiles and self.item_profiles.take(self.items.encode(things.ids)),
+        )
+
+    def conversions(self) -> Log:
+        """The clicked rows, with the conversion as their outcome."""
+        clicked = self.rows.take(self.rows.outcome > 0)
+        assert clicked.conversion is not None
+        return replace(
+            self, rows=replace(clicked, outcome=clicked.conversion, position=None), random=None, slots=None
         )
 
     def with_random(self, random: Rows | None) -> Log:

@@ -62,3 +62,18 @@ def part_of(log: Log, kept: Mask) -> Log:
     if part.rows.propensity is None or log.feedback == "impressions":
         return part
     return replace(part, rows=replace(part.rows, propensity=part.rows.propensity * np.float32(kept.mean())))
+
+
+def some_users(log: Log, seed: int, rows: int) -> Log:
+    """Whole users, those of the random sample first, up to about this many rows."""
+    if len(log) <= 1.5 * rows:
+        return log
+    rng = np.random.default_rng(seed)
+    turn = rng.random(len(log.users))
+    if log.random is not None:
+        turn[log.random.user] -= 1
+    order = np.argsort(turn)
+    kept = np.zeros(len(log.users), bool)
+    kept[order[: max(100, np.searchsorted(np.cumsum(log.user_counts[order]), rows))]] = True
+    some = log.of_users(kept)
+    return some if len(some) <= 2 * rows else some.take(rng.random(len(some)) < rows / len(some))

@@ -24,9 +24,10 @@ from evenhand.evaluation.toplists import ranks_in
 from evenhand.evaluation.weighted import Weighted
 from evenhand.model.model import Model
 from evenhand.propensity import PropensityChoice, effective_size, propensities
+from evenhand.propensity.position import seen_by_slot, seen_in
 from evenhand.propensity.weights import GUESSED
 
-ESTIMATORS = ("direct", "naive", "ips", "snips", "clipped", "dr")
+ESTIMATORS = ("direct", "naive", "ips", "snips", "clipped", "dr", "position")
 _DEFAULT_METRICS = {
     "ratings": ("mae", "mse", "auc", "ndcg@5"),
     "impressions": ("log_loss", "calibration", "auc", "user_auc", "ndcg@5"),
@@ -80,6 +81,10 @@ def evaluate(
         if one is not None
     ]
     log = log if isinstance(given[0], Model) else widened(log, given[0])
+    if isinstance(given[0], Model) and given[0].details.get("target") == "conversion":
+        if log.rows.conversion is None:
+            raise InputError("This model scores conversions. Name that column with --column conversion=NAME.")
+        log = log.conversions()
     sources = [scores_for(one, log) for one in given]
     threshold = default_threshold(log) if relevant is None else relevant
     plan = Plan(sources, _named(estimators, ESTIMATORS), threshold, candidates, propensity, clip, seed)
@@ -122,6 +127,7 @@ class Bench:
 
     def __init__(self, plan: Plan, log: Log, is_sample: bool) -> None:
         self.plan, self.is_sample, self.name = plan, is_sample, "random sample" if is_sample else "log"
+        self.whole = log
         self.log = replace(log, rows=log.random) if is_sample and log.random else log
         trained = [source.trained_on(self.log.rows, is_sample=is_sample) for source in plan.sources]
         used = np.logical_or.reduce(
@@ -226,8 +232,10 @@ class Bench:
     def _tallies(self, measure: Measure, scored: Scored, source: Scores) -> dict[str, Tally]:
         wanted = self.plan.estimators
         tallies = {"direct" if self.is_sample else "naive": measure.tally(scored)}
+        if "position" in wanted and scored.rows.position is not None and seen_by_slot(self.whole):
+            tallies["position"] = measure.tally(replace(scored, seen=seen_in(self.whole, scored.rows)))
         sound = not measure.k or (scored.rank is not None and source.ranks_unobserved)
-        if sound and not self.is_sample and wanted - {"direct", "naive"}:
+        if sound and not self.is_sample and wanted - {"direct", "naive", "position"}:
             tallies |= self._weights(scored.log).tallies(measure, scored, source, wanted)
         return {
             name: tally for name, tally in tallies.items() if name in wanted and not np.isnan(tally.value)
@@ -244,7 +252,12 @@ class Bench:
         rows = len(scored.score[among])
         evidence: Any = "random sample" if self.is_sample else "biased log"
         size, clipped = float(rows), 0.0
-        if name not in ("direct", "naive"):
+        if name == "position":
+            evidence, size = (
+                "estimated propensities",
+                effective_size(1 / seen_in(self.whole, scored.rows)[among]),
+            )
+        elif name not in ("direct", "naive"):
             weighted = self._weights(scored.log)
             chance, floor = weighted.chance[among], weighted.propensities.floor if name == "clipped" else 0
             evidence, clipped = weighted.propensities.evidence, float(np.mean(chance < floor))

@@ -49,6 +49,7 @@ class Scored:
     threshold: float
     weight: Floats
     rank: Floats | None = None  # among all candidates; without it, rows are ranked among their user's others
+    seen: Floats | None = None  # each row's chance of being looked at, to correct for position
     listed: pl.DataFrame | None = None  # the top of each user's list, from which `rank` comes
 
     @classmethod
@@ -69,7 +70,10 @@ class Scored:
         """User, relevance and rank of each distinct pair."""
         keys = self.rows.pair_keys()
         _, first, pair = np.unique(keys, return_index=True, return_inverse=True)
-        user, relevant = self.rows.user[first], np.bincount(pair, self.relevant) > 0
+        user = self.rows.user[first]
+        relevant: Floats = np.bincount(pair, self.relevant) > 0
+        if self.seen is not None:
+            relevant = np.bincount(pair, self.relevant) / np.bincount(pair, self.seen)
         if self.rank is not None:
             return user, relevant, self.rank[first]
         # Pairs are in item order here, so equal scores never take their order from the outcome.
@@ -117,6 +121,10 @@ class Measure:
     def tally(self, scored: Scored) -> Tally:
         """The weighted mean over rows, or for a metric of lists the plain mean over users."""
         outcome, users = scored.rows.outcome, len(scored.log.users)
+        if scored.seen is not None and self.is_error:  # the click that the score implies in that slot
+            scored = replace(scored, score=scored.score * scored.seen)
+        elif scored.seen is not None and not self.k:  # a click in a slot that few see stands for several
+            scored = scored.weighted(scored.weight / np.where(scored.relevant, scored.seen, 1))
         if self.base in POINTWISE:
             return scored.mean(POINTWISE[self.base](outcome, scored.score))
         if self.base == "calibration":

@@ -12,7 +12,7 @@ from evenhand.evaluation.intervals import Interval
 from evenhand.propensity import Evidence
 
 _TRUST = ("random sample", "logged propensities", "estimated propensities", "biased log")
-_STURDINESS = ("dr", "snips", "ips", "clipped", "direct", "naive")
+_STURDINESS = ("position", "dr", "snips", "ips", "clipped", "direct", "naive")
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from evenhand.factor.naive import Naive
 from evenhand.factor.scorer import FactorScorer
 from evenhand.model.calibration import calibrated
 from evenhand.model.scorer import Scorer
+from evenhand.propensity.position import seen_in
 
 
 class Calibrated(Naive):
@@ -29,4 +30,4 @@ def recalibrated(scorer: Any, log: Log) -> FactorScorer:
     if log.random is None:
         return scorer
     raw = scorer.raw(log.random.user, log.random.item)
-    return replace(scorer, link=calibrated(raw, log.random.outcome, log.scale))
+    return replace(scorer, link=calibrated(raw, log.random.outcome / seen_in(log, log.random), log.scale))

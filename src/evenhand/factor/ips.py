@@ -26,7 +26,10 @@ class IPS(FactorMethod):
         return self.weighted_risk(log, self.weight(log))
 
     def weight(self, log: Log) -> Weight:
-        return propensities(log, self.propensity, self.clip).inverse(self.power)
+        # The loss itself allows for position, which needs no weights.
+        return propensities(log, self.propensity, self.clip).inverse(
+            self.power * (self.propensity != "position")
+        )
 
     def describe(self, log: Log) -> dict[str, Any]:
         return {"propensities": propensities(log, self.propensity, self.clip).summary()}

@@ -18,7 +18,8 @@ from evenhand.factor.scorer import FactorScorer
 from evenhand.model.link import Link
 from evenhand.model.method import Method
 from evenhand.model.scorer import Scorer
-from evenhand.solver.losses import LogLoss, Loss, OrdinalLoss, SquaredLoss, logit
+from evenhand.propensity.position import seen_by_slot
+from evenhand.solver.losses import LogLoss, Loss, OrdinalLoss, SquaredLoss, logit, seen_at
 from evenhand.solver.risk import AllPairs, Risk
 from evenhand.solver.solver import Solver, noise_edge
 
@@ -42,6 +43,7 @@ class FactorMethod(Method):
         default="auto", description="By default, log loss for clicks."
     )
     features: bool = Field(default=True, description="Use the user and item tables.")
+    position: bool = Field(default=True, description="Correct clicks for the slot in which they were shown.")
 
     @abstractmethod
     def risk(self, log: Log) -> Risk: ...
@@ -90,6 +92,8 @@ class FactorMethod(Method):
         scale = (0.0, 1.0) if self.sees_positives(solver.log) else solver.log.scale
         link = Link.of(solver.risk.loss, *scale)
         in_use = int(solver.halves[1].table[:, : self.factors].any(axis=0).sum())
+        if seen := getattr(solver.risk.loss, "seen", None):
+            details = details | {"seen": list(seen)}
         return FactorScorer((part,), (1.0,), link, details | {"factors_in_use": in_use})
 
     def encoded(self, log: Log) -> list[tuple[Encoder, Any]]:
@@ -110,11 +114,15 @@ class FactorMethod(Method):
         weights = weight(log.sample) if weight else np.ones(len(outcome))
         if self.loss == "ordinal" and log.feedback == "ratings" and outcome.min() < outcome.max():
             return OrdinalLoss.of(outcome, weights)
+        seen = seen_by_slot(log) if self.position else ()
+        outcome = outcome / seen_at(seen, log.sample)
         mean = float(np.average(outcome, weights=weights))
         if log.feedback == "impressions" and self.loss != "squared":
-            return LogLoss(centre=float(logit(mean)))
+            return LogLoss(centre=float(logit(min(mean, 0.99))), seen=seen)
         return SquaredLoss(
-            centre=mean, unit=float(np.average((outcome - mean) ** 2, weights=weights)) ** 0.5 or 1.0
+            centre=mean,
+            unit=float(np.average((outcome - mean) ** 2, weights=weights)) ** 0.5 or 1.0,
+            seen=seen,
         )
 
     def weighted_risk(self, log: Log, weight: Weight | None = None) -> Risk:

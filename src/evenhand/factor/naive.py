@@ -1,5 +1,7 @@
 from typing import ClassVar
 
+from pydantic import Field
+
 from evenhand.data.log import Log
 from evenhand.factor.method import FactorMethod
 from evenhand.solver.risk import Risk
@@ -9,6 +11,8 @@ class Naive(FactorMethod):
     """Take the log at face value. Every debiased fit is shown beside this one."""
 
     name: ClassVar[str] = "naive"
+
+    position: bool = Field(default=False, description="Correct clicks for the slot in which they were shown.")
 
     def risk(self, log: Log) -> Risk:
         return self.weighted_risk(log)

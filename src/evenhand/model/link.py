@@ -52,6 +52,11 @@ class Link(BaseModel, frozen=True):
             return np.exp(-np.logaddexp(0, -raw))
         span = self.raw[-1] - self.raw[0] or 1.0
         over, under = np.maximum(raw - self.raw[-1], 0) / span, np.maximum(self.raw[0] - raw, 0) / span
-        rise = min(self.high - self.outcome[-1], MARGIN * (self.high - self.low)) * over / (1 + over)
-        fall = min(self.outcome[0] - self.low, MARGIN * (self.high - self.low)) * under / (1 + under)
-        return np.interp(raw, self.raw, self.outcome) + rise - fall
+        rise, fall = self.margins
+        return np.interp(raw, self.raw, self.outcome) + rise * over / (1 + over) - fall * under / (1 + under)
+
+    @property
+    def margins(self) -> tuple[float, float]:
+        """How far it goes on above the last knot, and below the first."""
+        most = MARGIN * (self.high - self.low)
+        return min(self.high - self.outcome[-1], most), min(self.outcome[0] - self.low, most)

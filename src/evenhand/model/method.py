@@ -21,6 +21,7 @@ class Method(Settings):
 
     name: ClassVar[str]
     reads: ClassVar[tuple[Feedback, ...]] = ("ratings", "impressions", "positives")
+    trials_in_auto: ClassVar[int] = 100
     needs_sample: ClassVar[bool] = False
 
     seed: int = Field(default=0, ge=0, lt=2**32)
@@ -59,6 +60,10 @@ class Method(Settings):
     def uses_sample(self, log: Log) -> bool:
         """Whether training looks at the random sample."""
         return self.needs_sample
+
+    def converts(self, log: Log) -> bool:
+        """Whether its scores are of the conversion after a click, rather than of the log's outcome."""
+        return False
 
     def variants(self, log: Log) -> list[dict[str, Any]]:
         """Other settings that are worth a try on this log."""

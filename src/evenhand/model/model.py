@@ -140,6 +140,11 @@ class Model:
             deviation[rows] = self.scorer.deviation(user[rows[0]], rated, item[rows])
         return to_kind(self.score_pairs(asked).with_columns(deviation=deviation), asked.kind)
 
+    def habits(self) -> Frame:
+        """The columns user and habit: the logit that a user adds to every click, with 0 as the average."""
+        habit = self.scorer.habits(np.arange(len(self.users), dtype=np.int32))
+        return to_kind(pl.DataFrame({"user": self.users.ids, "habit": habit}), self.about.kind)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as a folder. An older model there is replaced in one step; nothing else is."""
         from evenhand.model.saving import as_saved

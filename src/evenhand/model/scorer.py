@@ -24,6 +24,13 @@ class Scorer(ABC):
     def score(self, user: Ints, item: Ints, context: pl.DataFrame | None = None) -> Floats:
         """Pair by pair, on the outcome's scale."""
 
+    def expect(self, user: Ints, item: Ints, context: pl.DataFrame | None = None) -> Floats:
+        """`score`, with any habit that it leaves out put back: what a log's own clicks can judge."""
+        return self.score(user, item, context)
+
+    def habits(self, users: Ints) -> Floats:
+        raise InputError("Only OrDA and centred click models separate habit. Fit one with --method orda.")
+
     @abstractmethod
     def top(
         self, users: Ints, k: int, offered: Ints | None, barred: Lists, context: pl.DataFrame | None = None

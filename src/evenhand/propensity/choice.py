@@ -9,9 +9,10 @@ from evenhand.data.log import Log, Rows
 from evenhand.errors import InputError, unknown_name
 from evenhand.propensity.counts import naive_bayes, popularity
 from evenhand.propensity.logistic import logistic
+from evenhand.propensity.position import examination
 from evenhand.propensity.weights import Chance, Evidence, Propensities, safe_floor
 
-PropensityChoice: TypeAlias = Literal["auto", "logged", "naive_bayes", "logistic", "popularity"]
+PropensityChoice: TypeAlias = Literal["auto", "logged", "naive_bayes", "logistic", "popularity", "position"]
 
 
 def _logged_chance(rows: Rows) -> Floats:
@@ -24,6 +25,7 @@ _SOURCES: dict[str, tuple[Callable[[Log], Chance], Evidence]] = {
     "logged": (lambda _: _logged_chance, "logged propensities"),
     "naive_bayes": (naive_bayes, "random sample"),
     "logistic": (logistic, "estimated propensities"),
+    "position": (examination, "estimated propensities"),
     "popularity": (popularity, "estimated propensities"),
 }
 _fitted: WeakKeyDictionary[Log, dict[str, Chance]] = WeakKeyDictionary()

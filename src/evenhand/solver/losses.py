@@ -25,6 +25,10 @@ def logit(chance: Floats | float) -> Floats:
     return np.log(held / (1 - held))
 
 
+def seen_at(curve: tuple[float, ...], rows: Rows) -> Floats | float:
+    return np.array(curve, np.float32)[rows.position] if curve and rows.position is not None else 1.0
+
+
 class SquaredLoss(BaseModel, frozen=True):
     """(f − y)², with y in standard units, so that no setting depends on the rating scale."""
 
@@ -33,13 +37,16 @@ class SquaredLoss(BaseModel, frozen=True):
     centre: float = 0.0
     unit: float = 1.0
     label: float | None = None  # stands for every row's outcome, where rows are all positives
+    seen: tuple[float, ...] = ()  # a click counts for 1 / seen(position), which is unbiased for its relevance
 
     def raw(self, outcome: Floats) -> Floats:
         return (outcome - self.centre) / self.unit
 
     def parabola(self, rows: Rows, scores: Floats) -> tuple[Floats, Floats]:
         ones = np.ones(len(rows), np.float32)
-        return ones, self.raw(rows.outcome if self.label is None else ones * self.label)
+        return ones, self.raw(
+            rows.outcome / seen_at(self.seen, rows) if self.label is None else ones * self.label
+        )
 
 
 class LogLoss(BaseModel, frozen=True):
@@ -56,9 +63,7 @@ class LogLoss(BaseModel, frozen=True):
 
     def parabola(self, rows: Rows, scores: Floats) -> tuple[Floats, Floats]:
         liked = sigmoid(np.clip(scores + self.centre, -14, 14))
-        seen = (
-            np.array(self.seen, np.float32)[rows.position] if self.seen and rows.position is not None else 1
-        )
+        seen = seen_at(self.seen, rows)
         doubt = (1 - liked) / (1 - seen * liked)
         slope = (rows.outcome - seen * liked) * doubt
         curvature = np.maximum(seen * liked * (1 - liked) * doubt, np.abs(slope) / LONGEST_STEP)

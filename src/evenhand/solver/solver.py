@@ -82,7 +82,9 @@ class Solver:
         self.noise, self.determined, self.sweeps = 1.0, 0.0, 0
         self.set_risk(risk)
         counts = log.user_counts, log.item_counts
-        ridge = noise_edge(log) / 4 * np.sqrt(self.spread) if regularization is None else regularization
+        # Too firm a start would wipe out weak factors before they are found.
+        curvature = float(risk.loss.parabola(log.sample, np.zeros(len(log.sample), np.float32))[0].mean())
+        ridge = regularization or noise_edge(log) / 4 * (self.spread * curvature) ** 0.5
         self.halves = [
             Half(
                 blank_table(len(counts[side]), factors, side),
@@ -94,7 +96,7 @@ class Solver:
             for side in SIDES
         ]
         start = np.random.default_rng(seed).standard_normal((len(log.items), factors), np.float32)
-        self.halves[ITEMS].table[:, :factors] = 0.1 * start * (log.item_counts > 0)[:, None]
+        self.halves[ITEMS].table[:, :factors] = 0.3 * start * (log.item_counts > 0)[:, None]
 
     def set_risk(self, risk: Risk) -> None:
         """Go on from the present rows, under another risk."""

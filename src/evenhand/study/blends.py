@@ -71,8 +71,10 @@ def stack_of(trials: Sequence[Trial], judge: Judge, most: int) -> Rule:
     """Fit the trials' shares, and then the link, to the random sample."""
     raw, scale = np.column_stack([np.asarray(trial.raw) for trial in trials]), judge.log.scale
 
+    target = judge.held.outcome / (1 if judge.seen is None else judge.seen)
+
     def rule(rows: Mask) -> Blend:
-        seen, outcome, kept = raw[rows], judge.held.outcome[rows], np.arange(len(trials))
+        seen, outcome, kept = raw[rows], target[rows], np.arange(len(trials))
         while True:  # drop the least useful, one at a time
             shares = calibration.shares(seen[:, kept], outcome, scale)
             part = shares * seen[:, kept].std(axis=0)

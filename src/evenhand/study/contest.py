@@ -88,7 +88,11 @@ class Contest:
         }
         total = sum(sizes.values()) or 1.0
         return [
-            {"method": self.owners[trial], "share": sizes[trial] / total, "settings": trial.method.given()}
+            {
+                "method": self.owners[trial],
+                "share": sizes[trial] / total,
+                "settings": trial.method.model_dump(mode="json", exclude_unset=True),
+            }
             for trial in sorted(sizes, key=sizes.__getitem__, reverse=True)
         ]
 
@@ -123,7 +127,7 @@ class Contest:
                 if isinstance(plan, Calibrated) and self.judge.evidence == "random sample"
                 else plan
             )
-            if number < 2 or self.forced or not base.uses_sample(log):  # the others cost a fit for each fold
+            if self.forced or number < (2 if base.uses_sample(log) else base.trials_in_auto):
                 yield base
 
 

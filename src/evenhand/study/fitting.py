@@ -10,6 +10,7 @@ from evenhand.data.reading import as_log
 from evenhand.data.table import Source
 from evenhand.errors import unknown_name
 from evenhand.factor.calibrated import recalibrated
+from evenhand.factor.method import FactorMethod
 from evenhand.factor.scorer import FactorScorer
 from evenhand.model.method import Method
 from evenhand.model.model import Model
@@ -48,18 +49,22 @@ def fit_with(
 ) -> Study:
     named = method if isinstance(method, Method) else None if method == "auto" else method_class(method)()
     methods = _entrants(log, named and named.changed(**settings), settings)
-    judge = Judge.of(log, metric, methods[0].seed, budget)
+    converts = named is not None and named.converts(log)
+    judge = Judge.of(log.with_random(None) if converts else log, metric, methods[0].seed, budget)
+    judge = judge and (judge.of_conversions() if converts else judge)
     if judge is None:
         only = methods[-1] if named else methods[0]
         untested = [Candidate(one.name, [], None, None) for one in (methods if named else [only])]
         return Study(log, only.fit(log), only.name, untested, "biased log", None, {}, None)
-    contest = Contest(methods, judge, named.name if named else None, budget, is_large=judge.log is not log)
+    contest = Contest(
+        methods, judge, named.name if named else None, budget, is_large=len(judge.log) < len(log)
+    )
     chosen, blends = contest.choice(), contest.blends()
     candidates = [
         Candidate(name, contest.described(blends[name]), tally.interval(), contest.gain(name))
         for name, tally in contest.tallies.items()
     ]
-    model = _refit(log, contest, chosen, blends[chosen])
+    model = _refit(log, contest, chosen, blends[chosen], methods[-1])
     figures = str(judge.measure), judge.summary(), contest.gain_of_choosing(), tuple(contest.notes)
     return Study(log, model, chosen, candidates, judge.evidence, *figures)
 
@@ -74,18 +79,36 @@ def _entrants(log: Log, named: Method | None, settings: Mapping[str, Any]) -> li
         if key not in known:
             raise unknown_name("setting", key, known)
     given = named.given() if named else settings
+    # These mean something else to the named method than to the naive fit beside it.
+    own = (
+        ()
+        if not named or named.name == "naive"
+        else ("position",)
+        if isinstance(named, FactorMethod)
+        else given.keys() - {"seed", "features"}
+    )
     methods = [
-        kind(**{key: value for key, value in given.items() if key in kind.model_fields})
+        kind(**{key: value for key, value in given.items() if key in kind.model_fields and key not in own})
         for kind in classes
         if kind is classes[0] or kind.takes_loss(given.get("loss"))
     ]
     return [*methods, named] if named and named.name != "naive" else methods
 
 
-def _refit(log: Log, contest: Contest, name: str, blend: Blend) -> Model:
+def _finally(method: Method, named: Method) -> Method:
+    """A trial's settings, with the checkpoint that only the final fit may use."""
+    checkpoint = named.given().get("checkpoint")
+    return (
+        method.changed(checkpoint=checkpoint)
+        if checkpoint and "checkpoint" in type(method).model_fields
+        else method
+    )
+
+
+def _refit(log: Log, contest: Contest, name: str, blend: Blend, named: Method) -> Model:
     judge = contest.judge
     reused = {trial: trial.scorer for trial in blend.shares if trial.scorer and judge.log is log}
-    scorers = {trial: reused.get(trial) or trial.method.train(log) for trial in blend.shares}
+    scorers = {trial: reused.get(trial) or _finally(trial.method, named).train(log) for trial in blend.shares}
     scorer, settings = scorers[blend.leader], blend.leader.method.model_dump(mode="json")
     learned_from_sample = any(trial.method.uses_sample(log) for trial in blend.shares)
     if blend.link is not None:

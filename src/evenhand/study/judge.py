@@ -9,7 +9,7 @@ import numpy as np
 
 from evenhand.arrays import Floats, Ints, Mask
 from evenhand.data.log import Log, Rows, scrambled
-from evenhand.data.splits import lots
+from evenhand.data.splits import lots, some_users
 from evenhand.errors import InputError
 from evenhand.evaluation.intervals import Interval, Tally, units_of
 from evenhand.evaluation.measures import Measure, Scored
@@ -17,6 +17,7 @@ from evenhand.evaluation.toplists import ranks_in_top
 from evenhand.model.history import Lists
 from evenhand.model.scorer import Scorer
 from evenhand.propensity import Evidence, effective_size, propensities
+from evenhand.propensity.position import seen_by_slot, seen_in
 
 LEAST_HELD_ROWS = 20
 ENOUGH_HELD_ROWS = 20_000
@@ -42,11 +43,12 @@ class Judge:
     evidence: Evidence
     measure: Measure
     seed: int
+    converts: bool = False
 
     @classmethod
     def of(cls, log: Log, metric: str | None, seed: int, budget: float | None) -> Judge | None:
         """None if the log is too small to hold anything out."""
-        log = _affordable(log, seed, int(min(MOST_TUNING_ROWS, max(10, budget or np.inf) * ROWS_PER_SECOND)))
+        log = some_users(log, seed, int(min(MOST_TUNING_ROWS, max(10, budget or np.inf) * ROWS_PER_SECOND)))
         has_sample = log.random is not None and len(log.random) >= LEAST_HELD_ROWS
         measure = Measure.named(metric or _default_metric(log, has_sample))
         measure.check(log)
@@ -74,17 +76,34 @@ class Judge:
         """Positives alone have no negatives to be ranked against, other than all that the user lacks."""
         return self.log.feedback == "positives" and self.evidence != "random sample"
 
+    @cached_property
+    def seen(self) -> Floats | None:
+        """On a log with a position effect, fits are judged by the clicks that they imply in each slot."""
+        return (
+            seen_in(self.log, self.held)
+            if self.held.position is not None and seen_by_slot(self.log)
+            else None
+        )
+
+    def of_conversions(self) -> Judge:
+        """The same folds, judged on whether the clicked rows converted."""
+        clicked = self.held.outcome > 0
+        place = np.cumsum(clicked) - 1
+        folds = [Fold(fold.train, place[fold.test[clicked[fold.test]]]) for fold in self.folds]
+        held = replace(self.log, rows=self.held).conversions().rows
+        return replace(self, held=held, weight=self.weight[clicked], folds=folds, converts=True)
+
     def predict(self, scorer: Scorer, fold: Fold) -> Floats:
         rows = self.held.take(fold.test)
         if not self.ranks_catalogue:
-            return scorer.score(rows.user, rows.item, rows.context)
+            return scorer.expect(rows.user, rows.item, rows.context)
         seen = Lists.of(fold.train.rows.user, fold.train.rows.item, len(self.log.users))
         return ranks_in_top(scorer, rows, self.measure.k, seen.take)
 
     def tally(self, predictions: Floats) -> Tally:
         scored = Scored.of(self.log, self.held, predictions).weighted(self.weight)
         if not self.ranks_catalogue:
-            return self.measure.tally(scored)
+            return self.measure.tally(replace(scored, seen=self.seen))
         return self.measure.per_positive(replace(scored, rank=predictions))
 
     def cost(self, tally: Tally, rows: Mask) -> float:
@@ -117,18 +136,3 @@ def _default_metric(log: Log, has_sample: bool) -> str:
     if log.feedback == "positives":
         return "auc" if has_sample else "recall@10"
     return "mse" if log.feedback == "ratings" else "log_loss"
-
-
-def _affordable(log: Log, seed: int, rows: int) -> Log:
-    """Whole users, those of the random sample first, up to about this many rows."""
-    if len(log) <= 1.5 * rows:
-        return log
-    rng = np.random.default_rng(seed)
-    turn = rng.random(len(log.users))
-    if log.random is not None:
-        turn[log.random.user] -= 1
-    order = np.argsort(turn)
-    kept = np.zeros(len(log.users), bool)
-    kept[order[: max(100, np.searchsorted(np.cumsum(log.user_counts[order]), rows))]] = True
-    some = log.of_users(kept)
-    return some if len(some) <= 2 * rows else some.take(rng.random(len(some)) < rows / len(some))

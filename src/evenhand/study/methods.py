@@ -1,10 +1,14 @@
 """The table of methods. Adding one takes its own file and a line here."""
 
+from importlib.util import find_spec
 from pkgutil import resolve_name
 
 from evenhand.data.log import Log
 from evenhand.errors import unknown_name
 from evenhand.model.method import Method
+from evenhand.propensity.position import seen_by_slot
+
+LEAST_NEURAL_ROWS = 5000
 
 METHODS = {
     "naive": "evenhand.factor.naive:Naive",
@@ -15,6 +19,12 @@ METHODS = {
     "imputed": "evenhand.factor.imputed:Imputed",
     "calibrated": "evenhand.factor.calibrated:Calibrated",
     "pooled": "evenhand.factor.pooled:Pooled",
+    "position": "evenhand.factor.position:Position",
+    "deepfm": "evenhand.neural.deepfm:DeepFM",
+    "pal": "evenhand.neural.pal:PAL",
+    "orda": "evenhand.neural.orda:OrDA",
+    "esmm": "evenhand.neural.esmm:ESMM",
+    "escm2": "evenhand.neural.escm2:ESCM2",
     "wmf": "evenhand.factor.wmf:WMF",
 }
 
@@ -27,9 +37,16 @@ def method_class(name: str) -> type[Method]:
 
 def suitable(log: Log) -> list[str]:
     """The methods that `auto` compares with the naive fit, the most promising first."""
-    if log.random is None:
-        return {"ratings": ["ordinal", "ips", "dr"], "impressions": ["ips", "dr"], "positives": ["wmf"]}[
-            log.feedback
-        ]
-    own = {"ratings": ["imputed", "ordinal", "ips", "dr"], "impressions": ["ips", "dr"], "positives": ["wmf"]}
-    return ["calibrated", "pooled", *own[log.feedback], "autodebias"]
+    sampled = log.random is not None
+    names = ["calibrated"] * sampled
+    if log.feedback == "ratings":
+        names += [*["imputed"] * sampled, "ordinal", "ips", "dr"]
+    elif log.feedback == "positives":
+        names += ["wmf"]
+    else:
+        slotted = bool(seen_by_slot(log))
+        names += [*["position"] * slotted, "ips", "dr"]
+    names += ["pooled", "autodebias"] * sampled
+    if log.feedback == "impressions" and len(log) >= LEAST_NEURAL_ROWS and find_spec("torch"):
+        names += ["pal" if slotted else "deepfm", *["orda"] * (not log.anonymous)]
+    return names

@@ -36,7 +36,12 @@ class Trial:
             with listening(None):
                 # Folds of the random sample share the log's rows, and the first fit saw only those.
                 key = judge.log if judge.evidence == "random sample" else fold.train
-                scorer = method.train(fold.train, starts.get(key))
+                rows = (
+                    fold.train.conversions()
+                    if judge.converts and not method.converts(fold.train)
+                    else fold.train
+                )
+                scorer = method.train(rows, starts.get(key))
                 starts.setdefault(key, scorer)
             predictions[fold.test] = judge.predict(scorer, fold)
             if isinstance(scorer, FactorScorer) and not judge.ranks_catalogue:
