@@ -62,7 +62,7 @@ def habit_world():
     }
     keen = {
         f"{name}, keenness 0.7": method
-        for name, method in (("`orda`", eh.OrDA()), ("`orda`, no centring", eh.OrDA(centre=False)))
+        for name, method in (("`orda`", eh.OrDA()), ("as published", eh.OrDA(centre=False, **cold)))
     }
     reference, rows = reference_worlds(), []
     for keenness, group in ((0.0, methods), (0.7, keen)):

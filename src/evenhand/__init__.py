@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from evenhand.evaluation.results import Evaluation as Evaluation
     from evenhand.factor.autodebias import AutoDebias as AutoDebias
     from evenhand.factor.calibrated import Calibrated as Calibrated
+    from evenhand.factor.denc import DENC as DENC
     from evenhand.factor.dr import DR as DR
     from evenhand.factor.imputed import Imputed as Imputed
     from evenhand.factor.ips import IPS as IPS
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from evenhand.factor.pooled import Pooled as Pooled
     from evenhand.factor.position import Position as Position
     from evenhand.factor.wmf import WMF as WMF
+    from evenhand.graph.node2vec import node2vec as node2vec
     from evenhand.model.method import Method as Method
     from evenhand.model.model import Model as Model
     from evenhand.neural.deepfm import DeepFM as DeepFM
@@ -51,6 +53,8 @@ _HOMES = {
     "ESCM2": "neural.escm2",
     "export": "study.exporting",
     "position_curve": "propensity.position",
+    "DENC": "factor.denc",
+    "node2vec": "graph.node2vec",
     "DR": "factor.dr",
     "DataWarning": "errors",
     "IPS": "factor.ips",

@@ -32,7 +32,11 @@ def test_the_pairwise_term_and_its_gradient():
 @pytest.mark.parametrize("warm_start", [True, False])
 def test_pal_removes_position(click_world, warm_start):
     pal, plain = (kind(**SMALL, warm_start=warm_start).fit(click_world.log()) for kind in (eh.PAL, eh.DeepFM))
-    assert grade(click_world, pal)["mse"] < grade(click_world, plain)["mse"] / 1.5
+    assert grade(click_world, pal)["mse"] < grade(click_world, plain)["mse"]
+    levels = [
+        model.score(click_world.test)["score"].mean() / click_world.truth.mean() for model in (pal, plain)
+    ]
+    assert levels[1] < 0.7 < 0.85 < levels[0] < 1.15
     np.testing.assert_allclose(pal.details["seen"], 1 / np.arange(1, 5), atol=0.12)
 
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 import evenhand as eh
 from evenhand import worlds
+from evenhand.data.lists import Lists
 from evenhand.data.log import Rows
-from evenhand.model.history import Lists
 from evenhand.solver.executor import Threads
 from evenhand.solver.grid import Block
 from evenhand.solver.losses import LogLoss, SquaredLoss

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints, Mask
+from evenhand.data.frames import Kind
 from evenhand.data.roles import Roles
 from evenhand.data.table import Source, open_table
 from evenhand.data.values import numbers, refuse
@@ -40,6 +41,7 @@ class LinkTable:
     target: pl.Series
     weight: Floats
     where: str
+    kind: Kind
 
     def graph(self, users: Vocabulary, active: Ints) -> tuple[Graph, str]:
         """The graph, and a note that counts its oddities. `active` is each user's number of rows."""
@@ -74,4 +76,4 @@ def read_links(source: Source, roles: Roles) -> LinkTable:
         refuse(table, frame[weight_name], weight <= 0, "A link's weight must be above 0. Remove that link.")
     written = frame[ends[0]].is_not_null() | frame[ends[1]].is_not_null()
     source_ids, target_ids = (frame[end].filter(written) for end in ends)
-    return LinkTable(source_ids, target_ids, weight[written.to_numpy()], table.where)
+    return LinkTable(source_ids, target_ids, weight[written.to_numpy()], table.where, table.kind)

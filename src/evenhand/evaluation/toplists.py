@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints
+from evenhand.data.lists import Lists
 from evenhand.data.log import Rows
-from evenhand.model.history import Lists
 from evenhand.model.scorer import Scorer
 
 LISTED_AT_ONCE = 1_000_000

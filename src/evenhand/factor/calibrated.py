@@ -20,7 +20,8 @@ class Calibrated(Naive):
         return recalibrated(self.uncalibrated().train(log, near), log)
 
     def uncalibrated(self) -> FactorMethod:
-        return Naive(**self.given()).changed(loss=self.loss) if self.loss != "auto" else Naive(**self.given())
+        plain = Naive(**self.given())
+        return plain.changed(**{key: value for key, value in self if value != getattr(plain, key)})
 
     def uses_sample(self, log: Log) -> bool:
         return log.random is not None

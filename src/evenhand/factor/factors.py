@@ -31,6 +31,7 @@ class Recipe(BaseModel, frozen=True):
     weights: tuple[float, ...]
     noise: float  # the variance of an unweighted residual
     prior_noise: float  # over the ridge, it is a row's prior variance
+    friendless_firmness: float
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Factors:
 
     user, item: the solver's tables, with a last row for an id of which nothing is known.
     user_slopes, item_slopes: the prior's regression, with the intercept last.
+    social: the part of each user's row that the graph predicts, if it was used.
     ridge, growth: the users' shrinkage.
     imputed_weight, imputed_label: a typical user's all-pairs term, item by item, if there is one.
     """
@@ -57,6 +59,9 @@ class Factors:
             arrays[f"{name}_slopes"] = np.vstack(
                 [half.prior.slopes[: encoders[name == "item"].size], half.prior.intercept]
             )
+        prior, own = solver.halves[USERS].prior, encoders[USERS].size
+        if len(prior.slopes) > own:
+            arrays["social"] = np.pad(prior.features[:, own:] @ prior.slopes[own:], ((0, 1), (0, 0)))
         shrinkage, risk = solver.halves[USERS].shrinkage, solver.risk
         arrays |= {"ridge": shrinkage.ridge, "growth": shrinkage.growth}
         # A correction that cancels the observed term, as in DR, makes the all-pairs term personal.
@@ -79,6 +84,7 @@ class Factors:
             weights=tuple(np.bincount(level, risk.weights(rows)) / counts),
             noise=max(float(misfit), 0.05),
             prior_noise=solver.noise,
+            friendless_firmness=solver.halves[USERS].bare_firmness,
         )
         return cls(recipe, arrays)
 
@@ -92,7 +98,24 @@ class Factors:
             table[np.ix_(new, free_columns(self.recipe.factors, side))] = self._prior(
                 side, features[new], len(new)
             )
-        return replace(self, arrays=self.arrays | {_SIDE_NAMES[side]: table})
+        social = (
+            {"social": self.arrays["social"][np.append(old, -1)]}
+            if side == USERS and "social" in self.arrays
+            else {}
+        )
+        return replace(self, arrays=self.arrays | {_SIDE_NAMES[side]: table} | social)
+
+    def social_share(self, user: Ints, item: Ints) -> Floats | float:
+        if "social" not in self.arrays:
+            return 0.0
+        items = np.ascontiguousarray(self.table(ITEMS)[:, free_columns(self.recipe.factors, USERS)])
+        return self.recipe.loss.unit * products(self.arrays["social"], items, user, item)
+
+    def _firmness(self, users: Ints) -> Floats:
+        linked = (
+            self.arrays["social"][users].any(axis=1) if "social" in self.arrays else np.ones(len(users), bool)
+        )
+        return np.where(linked, 1, self.recipe.friendless_firmness)
 
     def _prior(self, side: Side, features: pl.DataFrame | None, height: int) -> Floats:
         slopes, encoder = self.arrays[f"{_SIDE_NAMES[side]}_slopes"], self.recipe.encoders[side]
@@ -106,8 +129,12 @@ class Factors:
         ridge, growth, pull = np.ones(table.shape[1]), np.zeros(table.shape[1]), np.zeros(table.shape)
         ridge[free], growth[free] = arrays["ridge"], arrays["growth"]
         table[:, free] = self._prior(USERS, None if features is None else features[users], len(users))
-        pull[:, free] = arrays["ridge"] * table[:, free]
-        step = HalfStep(USERS, table, items, free, ridge, pull, growth, steps=2 * len(free), tolerance=1e-9)
+        table[:, free] += arrays["social"][users] if "social" in arrays else 0
+        firmness = self._firmness(users)
+        pull[:, free] = arrays["ridge"] * firmness[:, None] * table[:, free]
+        step = HalfStep(
+            USERS, table, items, free, ridge, pull, growth, firmness, steps=2 * len(free), tolerance=1e-9
+        )
         if "imputed_weight" in arrays:
             ones = np.ones(len(users), np.float32)
             labels = ones[:, None], arrays["imputed_label"][:, None]
@@ -129,5 +156,7 @@ class Factors:
             rated, rated, np.full(len(rated), recipe.outcomes[len(recipe.outcomes) // 2], np.float32)
         )
         curvature = np.minimum(recipe.loss.parabola(typical, scores)[0], 1) / recipe.noise
-        precision = (met.T * curvature) @ met + np.diag(self.arrays["ridge"] / recipe.prior_noise)
+        precision = (met.T * curvature) @ met + np.diag(
+            self.arrays["ridge"] * self._firmness(np.array([user])) / recipe.prior_noise
+        )
         return recipe.loss.unit * np.sqrt(np.einsum("ij,ij->i", asked @ np.linalg.inv(precision), asked))

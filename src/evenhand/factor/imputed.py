@@ -26,11 +26,13 @@ class Imputation(FactorMethod):
 
     def risk(self, log: Log) -> Risk:
         observed = self.weighted_risk(log)
+        return replace(observed, all_pairs=self.lowest_everywhere(log, observed))
+
+    def lowest_everywhere(self, log: Log, observed: Risk) -> AllPairs:
         users = (log.user_counts > 0) * log.user_counts**self.popularity
         items = (log.item_counts + 1.0) ** self.popularity
         each = self.imputation * len(log) / (users.sum() * items.sum())
-        lowest = float(observed.loss.raw(np.array(log.scale[0])))
-        return replace(observed, all_pairs=AllPairs.constant(users * each, items, lowest))
+        return AllPairs.constant(users * each, items, float(observed.loss.raw(np.array(log.scale[0]))))
 
 
 class Imputed(Imputation, Calibrated):

@@ -15,6 +15,7 @@ from evenhand.data.log import Log, Rows
 from evenhand.errors import InputError
 from evenhand.factor.factors import Factors
 from evenhand.factor.scorer import FactorScorer
+from evenhand.graph.node2vec import Node2Vec, social_features
 from evenhand.model.link import Link
 from evenhand.model.method import Method
 from evenhand.model.scorer import Scorer
@@ -43,6 +44,7 @@ class FactorMethod(Method):
         default="auto", description="By default, log loss for clicks."
     )
     features: bool = Field(default=True, description="Use the user and item tables.")
+    social: bool = Field(default=True, description="Use the graph's embedding as features of the users.")
     position: bool = Field(default=True, description="Correct clicks for the slot in which they were shown.")
 
     @abstractmethod
@@ -60,23 +62,25 @@ class FactorMethod(Method):
         """The rows to train on."""
         return log
 
-    def solved(self, log: Log, risk: Risk, near: Scorer | None = None) -> Solver:
+    def solved(self, log: Log, risk: Risk, near: Scorer | None = None, between: Any = None) -> Solver:
         solver = self.solver(log, risk)
         if (
             isinstance(near, FactorScorer)
             and len(log) >= SMALL_LOG
             and "iterations" not in self.model_fields_set
         ):
-            return solver.start_from(near.item_vectors()).run(WARM_ITERATIONS)
-        return solver.run(self.iterations)
+            return solver.start_from(near.item_vectors()).run(WARM_ITERATIONS, between)
+        return solver.run(self.iterations, between)
 
     def solver(self, log: Log, risk: Risk) -> Solver:
         users, items = (matrix for _, matrix in self.encoded(log))
+        if self.uses_graph(log):
+            users = _beside(users, self.embedded(log))
         ridge = self.regularization
         if ridge is None and self.sees_positives(log):
             # Unobserved pairs are not noisy labels, so no ridge can be learned from their residuals.
             ridge = self.caution * noise_edge(log) / 4
-        return Solver(
+        solver = Solver(
             log,
             risk,
             factors=self.factors,
@@ -85,6 +89,9 @@ class FactorMethod(Method):
             caution=self.caution,
             seed=self.seed,
         )
+        if self.uses_graph(log) and (friendless := np.abs(self.embedded(log)).sum(axis=1) == 0).any():
+            solver.halves[0].bare = friendless
+        return solver
 
     def scorer(self, solver: Solver, details: dict[str, Any]) -> FactorScorer:
         users, items = (encoder for encoder, _ in self.encoded(solver.log))
@@ -100,6 +107,16 @@ class FactorMethod(Method):
         if self.features and (log.user_profiles or log.item_profiles):
             return encoded_profiles(log)
         return [(Encoder(), None)] * 2
+
+    def uses_graph(self, log: Log) -> bool:
+        return self.social and bool(log.social)
+
+    def walker(self) -> Node2Vec:
+        return Node2Vec(dimensions=32, walks=10, length=30, seed=self.seed)
+
+    def embedded(self, log: Log) -> Floats:
+        assert log.social is not None
+        return social_features(log.social, len(log.users), self.walker())
 
     def sees_positives(self, log: Log) -> bool:
         return log.feedback == "positives"
@@ -138,6 +155,14 @@ class FactorMethod(Method):
             return [{"caution": caution} for caution in (0.4, 2.5, 5.0)]
         fixed = (3.0, 5.0, 8.0) if len(log) < SMALL_LOG else ()
         return [{"caution": 0.7}, {"caution": 1.4}, *({"regularization": ridge} for ridge in fixed)]
+
+
+def _beside(features: Any, embedding: Floats) -> Any:
+    if features is None or not features.shape[1]:
+        return embedding
+    from scipy import sparse
+
+    return sparse.hstack([features, sparse.csr_array(embedding)], format="csr")
 
 
 def positives_risk(log: Log, weight: Weight | None = None, confidence: float = CONFIDENCE) -> Risk:

@@ -12,6 +12,7 @@ class Naive(FactorMethod):
 
     name: ClassVar[str] = "naive"
 
+    social: bool = Field(default=False, description="Use the graph's embedding as features of the users.")
     position: bool = Field(default=False, description="Correct clicks for the slot in which they were shown.")
 
     def risk(self, log: Log) -> Risk:

@@ -20,5 +20,7 @@ class Ordinal(Calibrated):
 
     loss: Literal["ordinal"] = Field(default="ordinal", description="The loss that makes the method.")
 
+    social: bool = Field(default=True, description="Use the graph's embedding as features of the users.")
+
     def variants(self, log: Log) -> list[dict[str, Any]]:
         return [{"caution": 0.7}] if self.regularization is None else []

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints
+from evenhand.data.lists import Lists
 from evenhand.data.log import Rows
 from evenhand.factor.factors import Factors, Recipe
-from evenhand.model.history import Lists
 from evenhand.model.link import Link
 from evenhand.model.scorer import Scorer
 from evenhand.solver.grid import ITEMS, SIDES, USERS, Side
@@ -78,6 +78,14 @@ class FactorScorer(Scorer):
         catalogue = self._catalogue if offered is None else Catalogue.of(self.vectors[ITEMS], offered)
         items, raw = catalogue.top(self.vectors[USERS][users], k, barred.starts, barred.items)
         return items, self.link(np.where(items >= 0, raw, 0))
+
+    def inherent(self, user: Ints, item: Ints) -> Floats:
+        if not any("social" in part.arrays for part in self.parts):
+            return super().inherent(user, item)
+        social = sum(
+            share * part.social_share(user, item) for part, share in zip(self.parts, self.shares, strict=True)
+        )
+        return self.link(self.raw(user, item) - social)
 
     def item_vectors(self) -> Floats:
         tastes = self.vectors[ITEMS][:-1, :-2]

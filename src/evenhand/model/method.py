@@ -13,7 +13,7 @@ from evenhand.data.table import Source
 from evenhand.errors import InputError
 from evenhand.model.model import Model
 from evenhand.model.scorer import Scorer
-from evenhand.model.settings import Settings
+from evenhand.settings import Settings
 
 
 class Method(Settings):

@@ -140,6 +140,15 @@ class Model:
             deviation[rows] = self.scorer.deviation(user[rows[0]], rated, item[rows])
         return to_kind(self.score_pairs(asked).with_columns(deviation=deviation), asked.kind)
 
+    def explain(self, pairs: Source) -> Frame:
+        """`score`, split into the columns inherent and social: what the user's place in the graph adds."""
+        asked = self.read_pairs(pairs, "the pairs")
+        inherent = self.scorer.inherent(self.users.encode(asked["user"]), self.items.encode(asked["item"]))
+        return to_kind(
+            self.score_pairs(asked).with_columns(inherent=inherent, social=pl.col("score") - inherent),
+            asked.kind,
+        )
+
     def habits(self) -> Frame:
         """The columns user and habit: the logit that a user adds to every click, with 0 as the average."""
         habit = self.scorer.habits(np.arange(len(self.users), dtype=np.int32))

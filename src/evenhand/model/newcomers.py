@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Ints
+from evenhand.data.lists import Lists
 from evenhand.data.log import Log, Rows
 from evenhand.data.profiles import Profiles, read_profiles
 from evenhand.data.reading import read
@@ -14,7 +15,6 @@ from evenhand.data.roles import Roles
 from evenhand.data.table import Source
 from evenhand.data.vocabulary import Vocabulary
 from evenhand.errors import DataWarning, InputError
-from evenhand.model.history import Lists
 from evenhand.model.model import Model
 from evenhand.solver.grid import ITEMS, USERS, Side
 

@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints
+from evenhand.data.lists import Lists
 from evenhand.data.pairs import Pairs, id_column, id_list, is_table
 from evenhand.data.profiles import as_feature
 from evenhand.data.vocabulary import Vocabulary, as_text
 from evenhand.errors import DataWarning, InputError, listing, unknown_name
-from evenhand.model.history import Lists
 from evenhand.model.model import Model, check_k
 from evenhand.progress import track
 from evenhand.solver.topk import Catalogue

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self
 import polars as pl
 
 from evenhand.arrays import Floats, Ints
+from evenhand.data.lists import Lists
 from evenhand.data.log import Rows
 from evenhand.errors import InputError
-from evenhand.model.history import Lists
 from evenhand.solver.grid import Side
 
 
@@ -27,6 +27,10 @@ class Scorer(ABC):
     def expect(self, user: Ints, item: Ints, context: pl.DataFrame | None = None) -> Floats:
         """`score`, with any habit that it leaves out put back: what a log's own clicks can judge."""
         return self.score(user, item, context)
+
+    def inherent(self, user: Ints, item: Ints) -> Floats:
+        """`score`, without the part of the user's taste that the graph predicts."""
+        raise InputError("This model did not use a social graph. Fit one with --social and --method denc.")
 
     def habits(self, users: Ints) -> Floats:
         raise InputError("Only OrDA and centred click models separate habit. Fit one with --method orda.")

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints
+from evenhand.data.lists import Lists
 from evenhand.errors import InputError
 from evenhand.factor.scorer import FactorScorer
-from evenhand.model.history import Lists
 from evenhand.model.link import Link
 from evenhand.model.scorer import Scorer
 from evenhand.neural.embedding import Embedding

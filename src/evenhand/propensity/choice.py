@@ -10,7 +10,7 @@ from evenhand.errors import InputError, unknown_name
 from evenhand.propensity.counts import naive_bayes, popularity
 from evenhand.propensity.logistic import logistic
 from evenhand.propensity.position import examination
-from evenhand.propensity.weights import Chance, Evidence, Propensities, safe_floor
+from evenhand.propensity.weights import Chance, Evidence, Propensities
 
 PropensityChoice: TypeAlias = Literal["auto", "logged", "naive_bayes", "logistic", "popularity", "position"]
 
@@ -50,7 +50,4 @@ def propensities(log: Log, source: PropensityChoice = "auto", clip: float | None
     known = _fitted.setdefault(log, {})
     if name not in known:
         known[name] = estimate(log)
-    sample = known[name](log.sample)
-    return Propensities(
-        name, evidence, known[name], safe_floor(sample) if clip is None else clip, sample, len(log)
-    )
+    return Propensities.of(name, evidence, known[name], log, clip)

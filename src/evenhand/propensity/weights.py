@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from evenhand.arrays import Floats
-from evenhand.data.log import Rows
+from evenhand.data.log import Log, Rows
 
 Evidence: TypeAlias = Literal["random sample", "logged propensities", "estimated propensities", "biased log"]
 Chance: TypeAlias = Callable[[Rows], Floats]
@@ -54,6 +54,13 @@ class Propensities:
     floor: float
     sample: Floats  # the chances of the log's rows, or of a sample of them
     rows: int
+
+    @classmethod
+    def of(
+        cls, source: str, evidence: Evidence, chance: Chance, log: Log, clip: float | None = None
+    ) -> Propensities:
+        sample = chance(log.sample)
+        return cls(source, evidence, chance, safe_floor(sample) if clip is None else clip, sample, len(log))
 
     def clipped(self, rows: Rows) -> Floats:
         return np.maximum(self.chance(rows), self.floor)

@@ -17,7 +17,7 @@ from evenhand.solver.executor import threads
 from evenhand.solver.grid import ITEMS, SIDES, USERS, Block, Side
 from evenhand.solver.risk import AllPairs
 from evenhand.solver.solver import Half
-from evenhand.solver.sweep import HalfStep, WeightedBlock, products, sweep
+from evenhand.solver.sweep import WeightedBlock, products, sweep
 
 
 @dataclass
@@ -50,16 +50,7 @@ class TrialSweep:
         )
         for side, own in zip(SIDES, self.halves, strict=True):
             others = self.halves[USERS].table if side == ITEMS else self.items_before
-            ridge, growth = terms.ridges[side], own.wide(own.shrinkage.growth)
-            step = HalfStep(
-                side,
-                own.table,
-                others,
-                own.free,
-                own.wide(ridge, 1),
-                own.wide(ridge * own.prior.means()),
-                growth,
-            )
+            step = own.half_step(side, others, terms.ridges[side])
             self.half_steps.append(
                 replace(step, steps=self.steps, tolerance=self.tolerance).with_all_pairs(all_pairs)
             )
@@ -105,9 +96,7 @@ class TrialSweep:
             step.others @ crossed - terms.label * my_sum, step.others
         )
         gradient.label += float(my_sum @ their_sum)
-        gradient.ridges[side] = -(adjoint[:, own.free] * (own.table[:, own.free] - own.prior.means())).sum(
-            axis=0
-        )
+        gradient.ridges[side] = -(adjoint[:, own.free] * own.firmness * own.deviations()).sum(axis=0)
         return adjoint, scores, pushes, crossed
 
     def _summed(self, values: Floats, items: Floats) -> Floats:

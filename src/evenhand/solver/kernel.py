@@ -30,6 +30,7 @@ def solve_rows(
     neighbours: Ints,
     quadratic: Floats,
     linear: Floats,
+    firmness: Floats,
     all_pairs: Floats,
     gram: Floats,
     pull: Floats,
@@ -44,8 +45,9 @@ def solve_rows(
         Σ_j [quadratic_j (x·z_j)² − 2 linear_j x·z_j] + all_pairs x'·gram·x + x'·diag(ridge)·x − 2 pull·x
 
     where z_j = others[neighbours[j]]. The four rows of `columns` are: 1 where x may change, the
-    ridge, the ridge's growth with the row's mass, and the diagonal of `gram`. `pull` may have one row
-    for all. `mass` comes in as each row's all-pairs weight in total, and gains its quadratic terms.
+    ridge (times each row's `firmness`), its growth with the row's mass, and the diagonal of `gram`.
+    `pull` may have one row for all.
+    `mass` comes in as each row's all-pairs weight in total, and gains its quadratic terms.
     Returns the sum of squared gradients of the observed terms, before the move.
     """
     free, gram_diagonal = load(columns, 0, width), load(columns, 3, width)
@@ -67,7 +69,7 @@ def solve_rows(
             weight += quadratic[j]
             unexplained += error * error
         mass[row] = weight
-        ridge = load(columns, 1, width) + load(columns, 2, width) * weight
+        ridge = load(columns, 1, width) * firmness[row] + load(columns, 2, width) * weight
         residual -= ridge * x
         if all_pairs[row]:
             residual -= _times(gram, x, scratch, width) * all_pairs[row]

@@ -40,6 +40,12 @@ class Shrinkage:
         self.ridge = _towards(self.ridge, noise * determined / ((deviations**2).mean(axis=0) + 1e-20))
         return float(determined.sum())
 
+    def firmness(self, evidence: Floats, deviations: Floats, noise: float, old: float) -> float:
+        """The same update, for one factor on the whole ridge of some rows."""
+        determined = (evidence / (evidence + old * self.ridge)).sum()
+        new = (noise * determined + old) / ((self.ridge * deviations**2).sum() + 1)
+        return float(np.clip(new, old / FASTEST_CHANGE, min(1, old * FASTEST_CHANGE)))
+
     def learn_penalty(self, evidence: Floats, slopes: Floats, noise: float) -> None:
         determined = (evidence / (evidence + self.penalty)).sum(axis=0)
         self.penalty = _towards(self.penalty, noise * determined / ((slopes**2).sum(axis=0) + 1e-20))

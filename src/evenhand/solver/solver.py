@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.arrays import Floats
+from evenhand.arrays import Floats, Mask
 from evenhand.data.log import Log
 from evenhand.errors import InputError
 from evenhand.progress import track
@@ -43,6 +43,26 @@ class Half:
     prior: Prior
     shrinkage: Shrinkage
     mass: Floats
+    nudge: Floats | float = 0.0  # moves each row's prior
+    # Rows that lack the features which the others have stray further from their prior.
+    bare: Mask | None = None
+    bare_firmness: float = 1.0
+
+    @property
+    def firmness(self) -> Floats:
+        """What scales each row's ridge, as a column."""
+        scale = np.ones((1, 1)) if self.bare is None else np.where(self.bare, self.bare_firmness, 1)[:, None]
+        return scale.astype(np.float32)
+
+    def half_step(self, side: Side, others: Floats, ridge: Floats) -> HalfStep:
+        pull = self.wide(ridge * self.firmness * (self.prior.means() + self.nudge))
+        firmness = None if self.bare is None else self.firmness[:, 0]
+        growth = self.wide(self.shrinkage.growth)
+        return HalfStep(side, self.table, others, self.free, self.wide(ridge, 1), pull, growth, firmness)
+
+    def deviations(self, rows: Any = slice(None)) -> Floats:
+        means = self.prior.means() + self.nudge
+        return self.table[rows][:, self.free] - (means[rows] if len(means) > 1 else means)
 
     def wide(self, values: Floats, fill: float = 0.0) -> Floats:
         """Values for the free columns, spread to the table's width."""
@@ -131,17 +151,12 @@ class Solver:
             raise InputError("The fit diverged. Raise regularization, or clip the weights harder.")
         return self
 
-    def half_step(self, side: Side) -> HalfStep:
-        own, other = self.halves[side], self.halves[1 - side]
-        ridge, growth = own.shrinkage.ridge, own.shrinkage.growth
-        pull = own.wide(ridge * own.prior.means())
-        step = HalfStep(side, own.table, other.table, own.free, own.wide(ridge, 1), pull, own.wide(growth))
-        return step.with_all_pairs(self.risk.all_pairs)
-
     def _sweep(self, side: Side) -> float:
         curved = self.risk if self.risk.loss.is_likelihood else None
-        swept = sweep(self.executor, self.blocks[side], self.half_step(side), curved)
-        self.halves[side].mass = swept.mass
+        own = self.halves[side]
+        step = own.half_step(side, self.halves[1 - side].table, own.shrinkage.ridge)
+        swept = sweep(self.executor, self.blocks[side], step.with_all_pairs(self.risk.all_pairs), curved)
+        own.mass = swept.mass
         return swept.unexplained
 
     def _solve(self, side: Side) -> float:
@@ -160,7 +175,9 @@ class Solver:
         else:
             # Doubled, because correlated columns curve more than their diagonal shows.
             evidence = 2 * own.shrinkage.evidence(own.mass, other.mean_square())
-            moves = own.prior.refit(own.table[:, own.free], ridge, evidence, own.shrinkage.penalty)
+            moves = own.prior.refit(
+                own.table[:, own.free] - own.nudge, ridge * own.firmness, evidence, own.shrinkage.penalty
+            )
             own.table += own.wide(moves)
 
     def _refit_levels(self, loss: OrdinalLoss) -> None:
@@ -208,8 +225,13 @@ class Solver:
         for side, own in enumerate(self.halves):
             rows, shrinkage = own.summary_rows(), own.shrinkage
             evidence = shrinkage.evidence(own.mass[rows], squares[1 - side])
-            means = own.prior.means()
-            deviations = own.table[rows][:, own.free] - (means[rows] if len(means) > 1 else means)
+            deviations = own.deviations(rows)
+            if own.bare is not None:
+                bare = own.bare[rows]
+                own.bare_firmness = shrinkage.firmness(
+                    evidence[bare], deviations[bare], noise, own.bare_firmness
+                )
+                evidence, deviations = evidence / own.firmness[rows], deviations * own.firmness[rows] ** 0.5
             self.determined += shrinkage.learn_ridge(evidence, deviations, noise) * np.count_nonzero(own.mass)
             self.halves[1 - side].shrinkage.growth = shrinkage.uncertainty(evidence, own.mass[rows], noise)
             if (features := own.prior.features) is not None:

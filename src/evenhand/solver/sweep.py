@@ -69,6 +69,7 @@ class HalfStep:
     ridge: Floats
     pull: Floats  # the linear term of each row, or one row for all
     growth: Floats | float = 0.0  # more ridge for each unit of a row's mass
+    firmness: Floats | None = None  # scales each row's ridge
     all_pairs: Floats | None = None
     gram: Floats | None = None
     others_weight: float = 0.0
@@ -134,6 +135,7 @@ def solve_block(
         for_kernel(block.neighbours, np.int32),
         ready(quadratic),
         ready(linear),
+        np.ones(len(table), dtype) if step.firmness is None else ready(step.firmness[block.span]),
         all_pairs,
         gram,
         ready(step.pull if len(step.pull) == 1 else step.pull[block.span]),

@@ -15,6 +15,7 @@ from numba import njit
 
 from evenhand.arrays import Floats, Ints
 from evenhand.solver.executor import threads
+from evenhand.solver.search import holds
 from evenhand.solver.vectors import aligned_zeros, any_at_least, for_kernel, load, store, width_token, zeros
 
 TILE = 64 if get_host_cpu_features().get("avx512f") else 16  # as many items as the registers hold
@@ -109,22 +110,13 @@ def _top(
                     score = fresh[user - first, lane]
                     if score > scores[user, 0]:
                         item = offered[number * tile + lane]
-                        if not _holds(barred, starts[user], starts[user + 1], item):
+                        if not holds(barred, starts[user], starts[user + 1], item):
                             _replace_worst(items, scores, user, items.shape[1], item, score)
     for user in range(count):
         for size in range(items.shape[1] - 1, 0, -1):  # heapsort, which leaves the best first
             item, score = items[user, size], scores[user, size]
             items[user, size], scores[user, size] = items[user, 0], scores[user, 0]
             _replace_worst(items, scores, user, size, item, score)
-
-
-@njit(inline="always")
-def _holds(ordered: Ints, low: int, high: int, value: int) -> bool:
-    end = high
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if ordered[middle] < value else (low, middle)
-    return low < end and ordered[low] == value
 
 
 @njit(inline="always")

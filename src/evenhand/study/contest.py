@@ -127,7 +127,7 @@ class Contest:
                 if isinstance(plan, Calibrated) and self.judge.evidence == "random sample"
                 else plan
             )
-            if self.forced or number < (2 if base.uses_sample(log) else base.trials_in_auto):
+            if self.forced or number < (2 if base.uses_sample(log) else method.trials_in_auto):
                 yield base
 
 

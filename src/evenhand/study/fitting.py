@@ -83,7 +83,7 @@ def _entrants(log: Log, named: Method | None, settings: Mapping[str, Any]) -> li
     own = (
         ()
         if not named or named.name == "naive"
-        else ("position",)
+        else ("position", "social")
         if isinstance(named, FactorMethod)
         else given.keys() - {"seed", "features"}
     )

@@ -8,13 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from evenhand.arrays import Floats, Ints, Mask
+from evenhand.data.lists import Lists
 from evenhand.data.log import Log, Rows, scrambled
 from evenhand.data.splits import lots, some_users
 from evenhand.errors import InputError
 from evenhand.evaluation.intervals import Interval, Tally, units_of
 from evenhand.evaluation.measures import Measure, Scored
 from evenhand.evaluation.toplists import ranks_in_top
-from evenhand.model.history import Lists
 from evenhand.model.scorer import Scorer
 from evenhand.propensity import Evidence, effective_size, propensities
 from evenhand.propensity.position import seen_by_slot, seen_in

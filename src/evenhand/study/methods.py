@@ -19,6 +19,7 @@ METHODS = {
     "imputed": "evenhand.factor.imputed:Imputed",
     "calibrated": "evenhand.factor.calibrated:Calibrated",
     "pooled": "evenhand.factor.pooled:Pooled",
+    "denc": "evenhand.factor.denc:DENC",
     "position": "evenhand.factor.position:Position",
     "deepfm": "evenhand.neural.deepfm:DeepFM",
     "pal": "evenhand.neural.pal:PAL",
@@ -46,6 +47,7 @@ def suitable(log: Log) -> list[str]:
     else:
         slotted = bool(seen_by_slot(log))
         names += [*["position"] * slotted, "ips", "dr"]
+    names += ["denc"] * (bool(log.social) and log.feedback != "impressions")
     names += ["pooled", "autodebias"] * sampled
     if log.feedback == "impressions" and len(log) >= LEAST_NEURAL_ROWS and find_spec("torch"):
         names += ["pal" if slotted else "deepfm", *["orda"] * (not log.anonymous)]

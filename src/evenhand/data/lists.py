@@ -1,0 +1,59 @@
+"""Sets of items, one for each user."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.arrays import Ints, Mask
+
+
+@dataclass(frozen=True)
+class Lists:
+    """For each user, some items in rising order."""
+
+    starts: Ints
+    items: Ints
+
+    @classmethod
+    def of(cls, user: Ints, item: Ints, height: int) -> Lists:
+        keys = user.astype(np.int64)
+        keys <<= 32
+        keys |= item
+        keys.sort()
+        return cls(np.searchsorted(keys, np.arange(height + 1) << 32), keys.astype(np.int32))
+
+    @property
+    def owners(self) -> Ints:
+        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
+
+    def take(self, users: Ints) -> Lists:
+        """The lists of these users. An unknown user's is empty."""
+        counts = np.where(users >= 0, self.starts[users + 1] - self.starts[users], 0)
+        starts = np.concatenate([[0], np.cumsum(counts)])
+        return Lists(
+            starts, self.items[np.repeat(self.starts[users] - starts[:-1], counts) + np.arange(starts[-1])]
+        )
+
+    def merged(self, other: Lists) -> Lists:
+        if not len(other.items):
+            return self
+        owners, items = np.concatenate([self.owners, other.owners]), np.concatenate([self.items, other.items])
+        return Lists.of(owners, items, len(self.starts) - 1)
+
+    def holds(self, user: Ints, item: Ints) -> Mask:
+        known = (user >= 0) & (item >= 0)
+        return known & among(
+            (user.astype(np.int64) << 32) | item, (self.owners.astype(np.int64) << 32) | self.items
+        )
+
+
+def among(keys: Ints, ordered: Ints) -> Mask:
+    found = np.zeros(len(keys), bool)
+    if len(ordered):
+        order = np.argsort(keys)  # searching in order stays in the cache
+        found[order] = (
+            ordered[np.minimum(np.searchsorted(ordered, keys[order]), len(ordered) - 1)] == keys[order]
+        )
+    return found
