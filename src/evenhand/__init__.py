@@ -74,6 +74,7 @@ _HOMES = {
     "read": "data.reading",
 }
 _PACKAGES = {
+    "group": "group",
     "datasets": "datasets",
     "estimators": "evaluation.estimators",
     "metrics": "evaluation.metrics",

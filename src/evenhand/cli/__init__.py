@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from evenhand import __version__
-from evenhand.cli import demo, evaluate, fit, predict, simulate
+from evenhand.cli import demo, evaluate, fit, group, predict, simulate
 from evenhand.cli.terminal import progress_bars, remark
 from evenhand.errors import DataWarning, InputError
 
@@ -24,6 +24,9 @@ for command in (
     evaluate.weights,
     simulate.simulate,
     predict.export,
+    group.group,
+    group.ledger,
+    group.rules,
 ):
     app.command()(command)
 

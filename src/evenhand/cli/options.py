@@ -45,14 +45,14 @@ def assignments(given: list[str] | None, option: str) -> list[tuple[str, str]]:
     return [(key.strip(), value) for key, _, value in (one.partition("=") for one in given or ())]
 
 
-def settings(given: list[str] | None) -> dict[str, Any]:
+def settings(given: list[str] | None, option: str = "--set") -> dict[str, Any]:
     def parsed(value: str) -> Any:
         try:
             return json.loads("null" if value.lower() == "none" else value)
         except ValueError:
             return value
 
-    return {key: parsed(value) for key, value in assignments(given, "--set")}
+    return {key: parsed(value) for key, value in assignments(given, option)}
 
 
 def read_log(log: Path, columns: list[str] | None, **tables: Any) -> Log:

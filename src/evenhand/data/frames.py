@@ -21,7 +21,10 @@ def to_polars(source: Any, what: str) -> tuple[pl.DataFrame | pl.LazyFrame, Kind
     import narwhals as nw
 
     if nw.dependencies.is_pandas_dataframe(source):
-        named = source.reset_index() if any(source.index.names) else source
+        labelled = any(source.index.names) or source.index.inferred_type == "string"
+        named = source.reset_index(allow_duplicates=True) if labelled else source
+        if named.columns.has_duplicates:
+            named = source
         return pl.DataFrame([_from_pandas(str(name), column) for name, column in named.items()]), "pandas"
     if hasattr(source, "__arrow_c_stream__"):
         return pl.DataFrame(source), "pyarrow"

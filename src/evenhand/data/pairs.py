@@ -17,7 +17,6 @@ from evenhand.data.profiles import as_feature
 from evenhand.data.roles import Roles, missing_role
 from evenhand.data.table import Source, Table, open_table
 from evenhand.data.values import numbers, refuse
-from evenhand.data.vocabulary import id_text
 
 
 @dataclass(frozen=True)
@@ -57,9 +56,12 @@ class Pairs:
         return pl.DataFrame([as_feature(column) for column in self.rest]) if self.rest.width else None
 
 
-def read_pairs(
-    source: Source,
-    what: str,
+def read_pairs(source: Source, what: str, columns: dict[str, str], **roles: Sequence[str]) -> Pairs:
+    return pairs_in(open_table(source, what, expected=columns.values()), columns, **roles)
+
+
+def pairs_in(
+    table: Table,
     columns: dict[str, str],
     *,
     needs: Sequence[str] = ("user", "item"),
@@ -67,7 +69,6 @@ def read_pairs(
     keep: Sequence[str] = (),
 ) -> Pairs:
     """`columns` are the names that the log used, which count as usual here. `keep` are features."""
-    table = open_table(source, what, expected=columns.values())
     roles: list[str] = [role for role in ("list", "user", "item", "position") if role in (*needs, *may_have)]
     roles += [role for role in (*needs, *may_have) if role not in roles]
     if table.headed:
@@ -84,7 +85,7 @@ def read_pairs(
     for role in {"user", "item", "list"} & found.keys():
         column = loaded[found[role]]
         refuse(table, column, column.is_null().to_numpy() & written, f"Every row needs its {role}.")
-    loaded = loaded.filter(written)
+    loaded = loaded if written.all() else loaded.filter(written)
     frame = pl.DataFrame([loaded[name].alias(role) for role, name in found.items()])
     return Pairs(frame, pl.DataFrame([loaded[name] for name in others]), table, np.flatnonzero(written))
 
@@ -101,10 +102,3 @@ def id_list(ids: Any) -> list[Any]:
         if hasattr(ids, convert):
             return list(getattr(ids, convert)())
     return [one.item() if isinstance(one, np.generic) else one for one in ids]
-
-
-def id_column(name: str, ids: list[Any]) -> pl.Series:
-    """The ids as they were given, or all as text if they are of mixed types."""
-    if ids and all(type(one) is int and abs(one) < 2**63 for one in ids):
-        return pl.Series(name, ids, pl.Int64)
-    return pl.Series(name, [id_text(one) for one in ids], pl.String)

@@ -24,6 +24,7 @@ HEAD_ROWS = 1000
 MOST_TITLE_ROWS = 30
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _INDEX_NAME = re.compile(r"Unnamed: \d+|__index_level_\d+__")
+_INDEX = "\0index"
 _OVERFLOW = "\0overflow"
 
 
@@ -35,6 +36,7 @@ class Table:
     first_line: int | None = None  # of the data, in files that have lines
     headed: bool = True  # without a header, the columns are named 1, 2, 3...
     kind: frames.Kind = "polars"
+    index: str | None = None  # an unnamed first column of numbers, which `names` leaves out
 
     def place(self, row: int) -> str:
         return f"{self.where}, " + (f"line {self.first_line + row}" if self.first_line else f"row {row + 1}")
@@ -146,8 +148,8 @@ def _from_grid(grid: pl.LazyFrame, where: str, expected: Collection[str]) -> Tab
         if not names:
             raise InputError(f"No column of {where} has a name. Give it a header.")
         corner = head[start:, used[0]].drop_nulls()
-        if used[0] not in names and not corner.str.contains(r"^\d+$").all():
-            names = {used[0]: "id"} | names  # row labels under an empty corner; numbers there are an index
+        if used[0] not in names:  # row labels under an empty corner
+            names = {used[0]: _INDEX if corner.str.contains(r"^\d+$").all() else "id"} | names
     else:
         names = {n: str(number) for number, n in enumerate(used, 1)}
     _refuse_repeats(names, where)
@@ -156,7 +158,8 @@ def _from_grid(grid: pl.LazyFrame, where: str, expected: Collection[str]) -> Tab
     body = grid.slice(start).select(
         *columns, *([pl.any_horizontal(beyond).alias(_OVERFLOW)] if beyond else [])
     )
-    return Table(body, list(names.values()), where, start + 1, headed)
+    named = [name for name in names.values() if name != _INDEX]
+    return Table(body, named, where, start + 1, headed, index=_INDEX if len(named) < len(names) else None)
 
 
 def _top_row(rows: Sequence[Sequence[str | None]], expected: Collection[str]) -> tuple[int, bool]:
@@ -176,11 +179,23 @@ def _top_row(rows: Sequence[Sequence[str | None]], expected: Collection[str]) ->
     if names_in(best) >= 2:
         return best, True
     top = starts[0]
-    recurs = any(
-        cell is not None and cell == row[n] for row in rows[top + 1 :] for n, cell in enumerate(rows[top])
+    first, below = rows[top], rows[top + 1 :]
+    recurring = {
+        cell
+        for row in below
+        for cell, under in zip(first, row, strict=True)
+        if cell is not None and cell == under
+    }
+    labelled = any(
+        (is_usual(cell) or cell in expected) and cell not in recurring and not _NUMBER.fullmatch(cell)
+        for cell in filled[top]
     )
-    numeric = any(_NUMBER.fullmatch(cell) for cell in filled[top])
-    return top, not recurs and (names_in(top) > 0 or not numeric)
+    cornered = (
+        first[0] is None and any(row[0] for row in below) and all(row[0] or not any(row) for row in below)
+    )
+    return top, labelled or cornered or not (
+        recurring or any(_NUMBER.fullmatch(cell) for cell in filled[top])
+    )
 
 
 def _refuse_repeats(names: Mapping[int, str], where: str) -> None:

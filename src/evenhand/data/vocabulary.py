@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Ints
+from evenhand.errors import unknown_name
 
 UNKNOWN = -1
 FEW = 64  # so few ids are quicker to look up one by one
@@ -68,6 +69,10 @@ class Vocabulary:
     @classmethod
     def of(cls, columns: Sequence[pl.Series]) -> Vocabulary:
         """Every id in these columns. Ids come back as integers if the first column held integers."""
+        if all(column.dtype == pl.Int64 for column in columns):
+            numbers = pl.concat([column.alias("id") for column in columns]).drop_nulls().unique().sort()
+            if not len(numbers) or numbers[0] >= 0:  # the same order as their text has
+                return cls(numbers)
         text = pl.concat([as_text(column).alias("id") for column in columns]).drop_nulls().unique()
         return cls._typed(text.to_frame().sort(pl.col("id").str.len_bytes(), "id")["id"], columns[0])
 
@@ -78,6 +83,17 @@ class Vocabulary:
             if numbers.cast(pl.String).equals(text):
                 return cls(numbers)
         return cls(text)
+
+    @classmethod
+    def listed(cls, ids: Sequence[Any]) -> Vocabulary:
+        """Distinct ids, in the order given."""
+        return cls(id_column("id", list(ids)))
+
+    def code_of(self, one: Any, kind: str) -> int:
+        code = int(self.encode([one])[0])
+        if code == UNKNOWN:
+            raise unknown_name(kind, one, self.text)
+        return code
 
     def extended(self, ids: pl.Series) -> Vocabulary:
         """With new ids added at the end, so that every code keeps its meaning."""
@@ -101,9 +117,22 @@ class Vocabulary:
         if not isinstance(ids, Coded):
             codes = [UNKNOWN if one is None else self._codes.get(id_text(one), UNKNOWN) for one in ids]
             return np.array(codes, np.int32)
-        known = self.text.alias("id").to_frame().with_row_index("code")
-        found = as_text(ids.values).alias("id").to_frame().join(known, "id", "left", maintain_order="left")
+        numeric = ids.values.dtype == self.ids.dtype
+        known = (self.ids if numeric else self.text).alias("id").to_frame().with_row_index("code")
+        found = (
+            (ids.values if numeric else as_text(ids.values))
+            .alias("id")
+            .to_frame()
+            .join(known, "id", "left", maintain_order="left")
+        )
         return found["code"].cast(pl.Int32).fill_null(UNKNOWN).to_numpy()[ids.which]
 
     def decode(self, codes: Ints) -> pl.Series:
         return self.ids.gather(codes)
+
+
+def id_column(name: str, ids: list[Any]) -> pl.Series:
+    """The ids as they were given, or all as text if they are of mixed types."""
+    if ids and all(type(one) is int and abs(one) < 2**63 for one in ids):
+        return pl.Series(name, ids, pl.Int64)
+    return pl.Series(name, [id_text(one) for one in ids], pl.String)

@@ -108,6 +108,20 @@ def clicked(user: Ints, relevant: Floats, rank: Floats, k: int, users: int) -> F
     return (precision(user, relevant, rank, k, users) > 0).astype(float)
 
 
+def gini(amounts: Floats) -> float:
+    """0 if all are equal, and near 1 if one has everything.
+
+    >>> gini(np.array([0, 0, 0, 8]))
+    0.75
+    """
+    count = len(amounts)
+    return (
+        float(np.sort(amounts) @ np.arange(1.0 - count, count, 2) / (count * amounts.sum()))
+        if amounts.any()
+        else 0.0
+    )
+
+
 def _over(top: Floats, bottom: Floats) -> Floats:
     return np.divide(top, bottom, out=np.full(len(top), np.nan), where=bottom > 0)
 

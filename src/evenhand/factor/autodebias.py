@@ -10,6 +10,7 @@ from evenhand.arrays import Floats
 from evenhand.data.log import Log, Rows
 from evenhand.data.splits import lots
 from evenhand.factor.calibrated import recalibrated
+from evenhand.factor.imputed import IMPUTED_CAUTION
 from evenhand.factor.metarisk import PER_ID, Adam, MetaRisk, Parameters, SampleLoss
 from evenhand.factor.method import SMALL_LOG, FactorMethod
 from evenhand.factor.scorer import FactorScorer
@@ -39,6 +40,7 @@ class AutoDebias(FactorMethod):
     """
 
     name: ClassVar[str] = "autodebias"
+    imputed_caution: ClassVar[float] = IMPUTED_CAUTION
     needs_sample: ClassVar[bool] = True
 
     loss: Literal["auto", "squared", "log"] = Field(
@@ -51,9 +53,6 @@ class AutoDebias(FactorMethod):
     )
     imputation: float | None = Field(
         default=None, gt=0, description="At first, the weight of all pairs over that of the rows."
-    )
-    caution: float = Field(
-        default=0.8, gt=0, description="Scales the first ridge. A dropped factor cannot return."
     )
 
     def risk(self, log: Log) -> Risk:

@@ -30,7 +30,7 @@ class Deconfounding(Imputation):
     exposure: float = Field(default=0.25, ge=0, le=1, description="Weights are 1 / exposure to this power.")
     balance: float = Field(default=0.1, ge=0, le=1, description="The weight of Wasserstein balancing.")
     social: bool = Field(default=True, description="The social term: the embedding predicts each user's row.")
-    imputation: float = Field(default=0.6, ge=0, description="With a random sample, the weight of all pairs.")
+    imputation: float = Field(default=0.2, ge=0, description="With a random sample, the weight of all pairs.")
 
     def risk(self, log: Log) -> Risk:
         weight = None
@@ -82,7 +82,7 @@ class DENC(Deconfounding, Calibrated):
     def variants(self, log: Log) -> list[dict[str, Any]]:
         plain = {"exposure": 0.0, "balance": 0.0}
         imputing = (
-            [plain | {"imputation": 2.0}, plain | {"imputation": 0.15}]
+            [plain | {"imputation": 0.1, "caution": 0.8}, plain | {"imputation": 1.0}]
             if log.random
             else [plain | {"caution": 0.7}]
         )

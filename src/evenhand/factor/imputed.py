@@ -9,18 +9,22 @@ from evenhand.factor.calibrated import Calibrated
 from evenhand.factor.method import SMALL_LOG, FactorMethod
 from evenhand.solver.risk import AllPairs, Risk
 
+# Imputed labels pull against the observed ones, which inflates the residuals that pass for noise.
+IMPUTED_CAUTION = 0.55
+
 
 class Imputation(FactorMethod):
     """The fit behind `Imputed`, before calibration."""
 
     name: ClassVar[str] = "imputed"
+    imputed_caution: ClassVar[float] = IMPUTED_CAUTION
 
     loss: Literal["squared"] = Field(default="squared", description="The all-pairs term needs squared loss.")
     imputation: float = Field(
-        default=0.3, gt=0, description="The weight of all pairs, over that of the rows."
+        default=0.2, gt=0, description="The weight of all pairs, over that of the rows."
     )
 
-    popularity: float = Field(
+    count_power: float = Field(
         default=0.5, ge=0, le=1, description="A pair's weight grows with its counts to this power."
     )
 
@@ -29,8 +33,8 @@ class Imputation(FactorMethod):
         return replace(observed, all_pairs=self.lowest_everywhere(log, observed))
 
     def lowest_everywhere(self, log: Log, observed: Risk) -> AllPairs:
-        users = (log.user_counts > 0) * log.user_counts**self.popularity
-        items = (log.item_counts + 1.0) ** self.popularity
+        users = (log.user_counts > 0) * log.user_counts**self.count_power
+        items = (log.item_counts + 1.0) ** self.count_power
         each = self.imputation * len(log) / (users.sum() * items.sum())
         return AllPairs.constant(users * each, items, float(observed.loss.raw(np.array(log.scale[0]))))
 
@@ -47,4 +51,9 @@ class Imputed(Imputation, Calibrated):
 
     def variants(self, log: Log) -> list[dict[str, Any]]:
         fixed = [{"regularization": 6.0}, {"regularization": 12.0}] if len(log) < SMALL_LOG else []
-        return [{"imputation": 0.08}, {"imputation": 1.2}, *fixed]
+        return [
+            {"imputation": 0.1, "caution": 0.8},
+            {"imputation": 0.1, "caution": 1.6},
+            {"imputation": 1.0},
+            *fixed,
+        ]

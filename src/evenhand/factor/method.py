@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -32,6 +32,8 @@ WARM_ITERATIONS = 9
 
 
 class FactorMethod(Method):
+    imputed_caution: ClassVar[float] = 1.0
+
     factors: int = Field(
         default=30, ge=0, le=512, description="The most factors. Those that do not help fade away."
     )
@@ -86,7 +88,7 @@ class FactorMethod(Method):
             factors=self.factors,
             features=(users, items),
             regularization=ridge,
-            caution=self.caution,
+            caution=self.caution * (self.imputed_caution if risk.all_pairs else 1),
             seed=self.seed,
         )
         if self.uses_graph(log) and (friendless := np.abs(self.embedded(log)).sum(axis=1) == 0).any():

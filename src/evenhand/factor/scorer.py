@@ -72,6 +72,9 @@ class FactorScorer(Scorer):
     def score(self, user: Ints, item: Ints, context: pl.DataFrame | None = None) -> Floats:
         return self.link(self.raw(user, item))
 
+    def score_all(self, users: Ints) -> Floats:
+        return self.link(self.vectors[USERS][users] @ self.vectors[ITEMS][:-1].T)
+
     def top(
         self, users: Ints, k: int, offered: Ints | None, barred: Lists, context: pl.DataFrame | None = None
     ) -> tuple[Ints, Floats]:

@@ -15,10 +15,10 @@ from pydantic import BaseModel
 from evenhand.arrays import Ints, Mask
 from evenhand.data.frames import Frame, Kind, to_kind
 from evenhand.data.log import Feedback, Log
-from evenhand.data.pairs import Pairs, id_column, id_list, read_pairs
+from evenhand.data.pairs import Pairs, id_list, read_pairs
 from evenhand.data.profiles import Profiles
 from evenhand.data.table import Source
-from evenhand.data.vocabulary import Vocabulary
+from evenhand.data.vocabulary import Vocabulary, id_column
 from evenhand.errors import InputError
 from evenhand.model import folder
 from evenhand.model.history import History

@@ -12,9 +12,9 @@ import polars as pl
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.lists import Lists
-from evenhand.data.pairs import Pairs, id_column, id_list, is_table
+from evenhand.data.pairs import Pairs, id_list, is_table
 from evenhand.data.profiles import as_feature
-from evenhand.data.vocabulary import Vocabulary, as_text
+from evenhand.data.vocabulary import Vocabulary, as_text, id_column
 from evenhand.errors import DataWarning, InputError, listing, unknown_name
 from evenhand.model.model import Model, check_k
 from evenhand.progress import track

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints
@@ -23,6 +24,11 @@ class Scorer(ABC):
     @abstractmethod
     def score(self, user: Ints, item: Ints, context: pl.DataFrame | None = None) -> Floats:
         """Pair by pair, on the outcome's scale."""
+
+    def score_all(self, users: Ints) -> Floats:
+        """A users × items table."""
+        items = np.arange(len(self.item_vectors()), dtype=np.int32)
+        return self.score(users.repeat(len(items)), np.tile(items, len(users))).reshape(len(users), -1)
 
     def expect(self, user: Ints, item: Ints, context: pl.DataFrame | None = None) -> Floats:
         """`score`, with any habit that it leaves out put back: what a log's own clicks can judge."""

@@ -60,7 +60,7 @@ class Single(nn.Module):
     def click_loss(self, logit: Tensor, labels: Labels) -> Tensor:
         if not len(self.log_seen):
             return functional.binary_cross_entropy_with_logits(logit, labels.click)
-        return cross_entropy(self.looked(labels) + functional.logsigmoid(logit), labels.click).mean()
+        return cross_entropy(self.looked(labels) - functional.softplus(-logit), labels.click).mean()
 
     def looked(self, labels: Labels) -> Tensor:
         return (

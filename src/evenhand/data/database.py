@@ -1,0 +1,79 @@
+"""SQLite files that carry their format and version, and keep every write that was acknowledged."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evenhand.errors import InputError
+
+BUSY_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Schema:
+    name: str
+    application: int
+    version: int
+    statements: tuple[str, ...]
+
+    @contextmanager
+    def writing(self, path: Path) -> Iterator[sqlite3.Connection]:
+        """One transaction, which creates the file and its tables if need be."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with self._explained(path), closing(self.connect(path)) as database, self.transaction(database, path):
+            yield database
+
+    def query(self, path: Path, query: str, values: Sequence[Any] = ()) -> list[sqlite3.Row]:
+        """A file that does not exist yet has no rows, and is not created."""
+        if not path.exists():
+            return []
+        with self._explained(path), closing(self.connect(path)) as database:
+            database.execute("BEGIN")
+            return database.execute(query, values).fetchall() if self._is_ready(database, path) else []
+
+    def connect(self, path: Path) -> sqlite3.Connection:
+        with self._explained(path):
+            database = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            database.row_factory = sqlite3.Row
+            database.execute("PRAGMA synchronous = FULL")
+            return database
+
+    @contextmanager
+    def transaction(self, database: sqlite3.Connection, path: Path) -> Iterator[None]:
+        with self._explained(path), database:
+            database.execute("BEGIN IMMEDIATE")
+            if not self._is_ready(database, path):
+                marks = f"PRAGMA application_id = {self.application}", f"PRAGMA user_version = {self.version}"
+                for statement in (*self.statements, *marks):
+                    database.execute(statement)
+            yield
+
+    def _is_ready(self, database: sqlite3.Connection, path: Path) -> bool:
+        application, version = database.execute(
+            "SELECT * FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if application == 0 and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+            return False
+        if application != self.application:
+            raise InputError(f"{path} is not an Evenhand {self.name}. Name another file.")
+        if version > self.version:
+            raise InputError(f"{path} was written by a newer Evenhand. Upgrade to open it.")
+        return True
+
+    @contextmanager
+    def _explained(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            raise InputError(
+                f"Could not use the {self.name} {path}: {error}. Nothing was changed."
+            ) from error
+        except sqlite3.DatabaseError as error:
+            raise InputError(
+                f"{path} is damaged, or is not a {self.name} ({error}). Restore it from a copy."
+            ) from error
+        except UnicodeEncodeError as error:
+            raise InputError(f"A name is not valid Unicode text: {error.object!r}.") from error

@@ -1,0 +1,192 @@
+"""A group's list, with who it serves and why. Explanations are worked out when first asked for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from evenhand.arrays import Floats, Ints, Mask
+from evenhand.group import conflict
+from evenhand.group.classic import Average
+from evenhand.group.ledger import Offer
+from evenhand.group.preferences import Preferences
+from evenhand.group.promise import broken_promises
+from evenhand.group.rule import Occasion, Rule
+
+MOSTLY_GUESSED = 0.3
+MOST_OFFERED = 1000  # up to this many items, a ledger can tell a mistyped choice from a real one
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    preferences: Preferences
+    occasion: Occasion
+    picks: Ints
+    rule: str
+    chooser: Rule
+    probe: int | None = None
+
+    @property
+    def items(self) -> list[Any]:
+        """The ids, best first."""
+        return self.preferences.items.decode(self.picks).to_list()
+
+    @cached_property
+    def served(self) -> Mask:
+        """Members × slots: whether the slot holds a favourite of the member."""
+        return self.occasion.scales.favourites(self.occasion.scores[:, self.picks])
+
+    @cached_property
+    def satisfaction(self) -> Floats:
+        return self.occasion.satisfaction(self.picks)
+
+    @property
+    def slots(self) -> list[dict[str, Any]]:
+        """Each slot's item, whom it serves, everyone's score, and whose scores are imputed."""
+        ids, scores = self.preferences.members.ids, self.occasion.scores
+        return [
+            {
+                "rank": slot + 1,
+                **self._item(item),
+                "serves": ids.filter(self.served[:, slot]).to_list(),
+                "scores": dict(zip(self.preferences.names, scores[:, item].tolist(), strict=True)),
+                "imputed": ids.filter(self._imputed[:, item]).to_list(),
+                "exploration": item == self.probe,
+            }
+            for slot, item in enumerate(self.picks.tolist())
+        ]
+
+    @property
+    def members(self) -> list[dict[str, Any]]:
+        """Each member's satisfaction (1 is their own best list), share of the group's, slots and reason."""
+        return [
+            {
+                "user": member,
+                "satisfaction": float(self.satisfaction[row]),
+                "share": float(self.satisfaction[row] / (self.satisfaction.sum() or 1)),
+                "slots": (np.flatnonzero(self.served[row]) + 1).tolist(),
+                "imputed_share": float(self._imputed[row].mean()),
+                "reason": self._reason(row),
+            }
+            for row, member in enumerate(self.preferences.members.ids)
+        ]
+
+    @property
+    def camps(self) -> list[list[Any]]:
+        return [
+            self.preferences.members.decode(camp).to_list() for camp in conflict.camps(self.occasion.scores)
+        ]
+
+    @property
+    def options(self) -> list[dict[str, Any]]:
+        """Three different items to talk over."""
+        found = conflict.three_options(self.occasion.scores, self.occasion.scales, int(self.picks[0]))
+        return [{"kind": kind, **self._item(item)} for kind, item in found]
+
+    @property
+    def extra(self) -> dict[str, Any] | None:
+        """An item off the list that would teach most about a newcomer."""
+        return None if self.probe is None or self.probe in self.picks else self._item(self.probe)
+
+    @cached_property
+    def cost(self) -> dict[str, float]:
+        """The mean and the worst-off member's satisfaction, here and under the plain average."""
+        plain = self.occasion.satisfaction(Average().pick(self.occasion))
+        own = {"mean": self.satisfaction.mean(), "worst": self.satisfaction.min()}
+        figures = own | {"average_mean": plain.mean(), "average_worst": plain.min()}
+        return {name: float(value) for name, value in figures.items()}
+
+    @cached_property
+    def promise(self) -> str:
+        """One of: kept; broken; lapsed (turns piled up as people came and went); not made (too short a list)."""
+        occasion = self.occasion
+        if occasion.waited is None and len(self.picks) < len(occasion.scores):
+            return "not made"
+        waited = None if occasion.waited is None else occasion.waited.tolist()
+        if not broken_promises(occasion.scores, self.picks.tolist(), occasion.k, waited):
+            return "kept"
+        return "lapsed" if self.rule == "fair" and waited else "broken"
+
+    @property
+    def summary(self) -> list[str]:
+        """The plan in a few sentences."""
+        names, cost, count = np.array(self.preferences.names), self.cost, len(self.preferences.members)
+        by = "predicted scores" if self.preferences.predicted else "these scores"
+        lines = [
+            {
+                "kept": f"Nobody waits: by {by}, any {count} picks in a row hold a favourite of everyone with one left.",
+                "not made": "The list is shorter than the group, so it is a compromise. A ledger carries turns over.",
+                "lapsed": "The promise has lapsed: too many are overdue at once. The longest wait goes first.",
+                "broken": f"Under the {self.rule} rule, someone goes {count} picks without a favourite.",
+            }[self.promise],
+            f"Mean satisfaction is {cost['mean']:.0%} and the lowest is {cost['worst']:.0%}. The plain average "
+            f"would give {cost['average_mean']:.0%} and {cost['average_worst']:.0%}.",
+        ]
+        now = self.served[:, 0]
+        if now.any() and not now.all():
+            waited = np.zeros(count) if self.occasion.waited is None else self.occasion.waited
+            following = ~now & (waited == waited[~now].max())
+            lines.append(f"This time {', '.join(names[now])}; next time {', '.join(names[following])}.")
+        if len(camps := self.camps) > 1:
+            lines.append(f"Camps of like taste: {' | '.join(', '.join(map(str, camp)) for camp in camps)}.")
+        if (guessed := self._imputed.mean(axis=1) > MOSTLY_GUESSED).any():
+            lines.append(
+                f"Over {MOSTLY_GUESSED:.0%} of the scores are guesses for: {', '.join(names[guessed])}."
+            )
+        if extra := self.extra:
+            lines.append(f"To learn more about a newcomer, also try {extra['title']}.")
+        return lines
+
+    @property
+    def offer(self) -> Offer:
+        """What a ledger needs in order to record a choice."""
+        preferences, text = self.preferences, self.preferences.items.text
+        favourites = self.occasion.scales.favourites(self.occasion.scores)
+        offered = np.arange(len(text)) if len(text) <= MOST_OFFERED else self.picks
+        return Offer(
+            favourites={
+                name: None if liked.all() else text.filter(liked).to_list()
+                for name, liked in zip(preferences.names, favourites, strict=True)
+            },
+            titles={text[int(item)]: preferences.title(int(item)) for item in offered},
+            complete=len(text) <= MOST_OFFERED,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        parts = ("members", "camps", "options", "extra", "cost", "promise", "rule", "summary")
+        return {"items": self.slots} | {name: getattr(self, name) for name in parts}
+
+    def __repr__(self) -> str:
+        slots = (f"{s['rank']:>3}. {s['title']}  ({', '.join(map(str, s['serves']))})" for s in self.slots)
+        return "\n".join([*slots, *self.summary])
+
+    @cached_property
+    def _imputed(self) -> Mask:
+        marked = self.preferences.imputed
+        return np.zeros(self.occasion.scores.shape, bool) if marked is None else marked
+
+    def _item(self, item: int) -> dict[str, Any]:
+        return {"item": self.preferences.items.ids[item], "title": self.preferences.title(item)}
+
+    def _reason(self, row: int) -> str:
+        scores, name = self.occasion.scores[row], self.preferences.names[row]
+        if scores.min() == scores.max():
+            return f"{name} scores everything the same, so any pick will do."
+        slot = int(scores[self.picks].argmax())
+        item = int(self.picks[slot])
+        place, tied = 1 + int((scores > scores[item]).sum()), (scores == scores[item]).sum() > 1
+        how = (
+            "guessed to be"
+            if self._imputed[row, item]
+            else "predicted to be"
+            if self.preferences.predicted
+            else ""
+        )
+        rank = " ".join(
+            filter(None, [how, f"{name}'s", "joint" * bool(tied), f"number {place:,} of {len(scores):,}"])
+        )
+        sentence = f"{self.preferences.title(item)} (slot {slot + 1}) is {rank}."
+        return sentence if self.served[row].any() else f"No favourite of {name} made the list. {sentence}"

@@ -1,0 +1,72 @@
+"""A group's scores from one of our models."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from evenhand.arrays import Floats, Mask
+from evenhand.data.pairs import id_list
+from evenhand.data.vocabulary import Vocabulary
+from evenhand.errors import InputError, unknown_name
+from evenhand.group.preferences import Preferences
+from evenhand.model.model import Model
+
+Seen: TypeAlias = Literal["anyone", "everyone", "keep"]
+NEWCOMER_ROWS = 5  # with fewer, a member's tastes are mostly the prior's
+
+
+def predict(
+    model: Model, members: Sequence[Any], guests: Model | None, seen: Seen
+) -> tuple[Preferences, Mask]:
+    """The scores, and the items to leave out as seen. A member whom `guests` knows is scored by it.
+
+    A member with no history gets their cohort's prior: what the model predicts from their features.
+    """
+    if seen not in ("anyone", "everyone", "keep"):
+        raise unknown_name("way to treat seen items", seen, ("anyone", "everyone", "keep"))
+    shape = len(members), len(model.items)
+    scores, had, imputed, deviation = (
+        np.empty(shape),
+        np.zeros(shape, bool),
+        np.zeros(shape, bool),
+        np.zeros(shape),
+    )
+    items = np.arange(shape[1], dtype=np.int32)
+    for row, member in enumerate(members):
+        source = guests if guests and guests.users.encode([member])[0] >= 0 else model
+        code = source.users.encode([member])
+        rated = source.history.barred(code).items
+        scores[row], had[row, rated] = source.scorer.score_all(code)[0], True
+        rows = source.history.user_counts[code[0]] if code[0] >= 0 else 0
+        imputed[row] = (rows == 0) | (source.history.item_counts == 0)
+        if rows < NEWCOMER_ROWS:
+            deviation[row] = _doubt(source, int(code[0]), rated, items, scores[row])
+    doubt = deviation if deviation.any() else None
+    preferences = Preferences(
+        Vocabulary.listed(members), model.items, scores, imputed, doubt, model.item_profiles, True
+    )
+    return preferences, {"anyone": had.any(axis=0), "everyone": had.all(axis=0), "keep": had[0] & False}[seen]
+
+
+def _doubt(model: Model, code: int, rated: Any, items: Any, scores: Floats) -> Floats:
+    try:
+        return model.scorer.deviation(code, rated, items)
+    except InputError:  # a click model states none, but a chance near one half says the least
+        return np.sqrt(scores * (1 - scores))
+
+
+def with_tastes(preferences: Preferences, tastes: Mapping[Any, Any]) -> Floats:
+    """The scores, with each member's stated categories raised by one deviation of that member's scores."""
+    about, scores = preferences.about, preferences.scores.copy()
+    if about is None or about.group is None:
+        raise InputError("Stated tastes need the items' categories. Pass a table of items that has them.")
+    categories = about.groups(about.group)
+    for member, names in tastes.items():
+        row = preferences.members.code_of(member, "member")
+        for name in id_list(names):
+            if name not in categories:
+                raise unknown_name("category", name, categories)
+        liked = np.any([categories[name] for name in id_list(names)], axis=0)
+        scores[row] += (scores[row].std() or 1.0) * liked
+    return scores
