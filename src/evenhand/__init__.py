@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from evenhand.biases.auditing import Audit as Audit
+    from evenhand.biases.auditing import audit as audit
     from evenhand.data.log import Log as Log
     from evenhand.data.reading import read as read
     from evenhand.data.splits import split as split
@@ -32,11 +34,13 @@ if TYPE_CHECKING:
     from evenhand.neural.esmm import ESMM as ESMM
     from evenhand.neural.orda import OrDA as OrDA
     from evenhand.neural.pal import PAL as PAL
+    from evenhand.pages.reporting import report as report
     from evenhand.propensity.position import position_curve as position_curve
     from evenhand.propensity.table import weights as weights
     from evenhand.study.exporting import export as export
     from evenhand.study.fitting import fit as fit
     from evenhand.study.loading import load as load
+    from evenhand.study.loop import feedback_loop as feedback_loop
     from evenhand.study.study import Study as Study
 
 _HOMES = {
@@ -55,6 +59,10 @@ _HOMES = {
     "position_curve": "propensity.position",
     "DENC": "factor.denc",
     "node2vec": "graph.node2vec",
+    "audit": "biases.auditing",
+    "Audit": "biases.auditing",
+    "report": "pages.reporting",
+    "feedback_loop": "study.loop",
     "DR": "factor.dr",
     "DataWarning": "errors",
     "IPS": "factor.ips",

@@ -48,7 +48,7 @@ def test_lists_follow_the_kind_of_the_log(rating_world):
 
 @pytest.mark.parametrize("method", [eh.Naive(iterations=40), eh.WMF(iterations=40), eh.IPS(iterations=40)])
 def test_folding_in_a_twin_gives_the_same_scores(rating_world, method):
-    model = method.fit(rating_world.log(without=("users", "items")))
+    model = method.fit(rating_world.log(without=("users", "items", "social")))
     twin = rating_world.tables["log"].filter(user=5).with_columns(user=pl.lit("twin"))
     own = model.score({"user": [5] * 120, "item": range(120)})["score"]
     for alone in (False, True):

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from evenhand import __version__
-from evenhand.cli import demo, evaluate, fit, group, predict, simulate
+from evenhand.cli import audit, demo, evaluate, fit, group, predict, simulate
 from evenhand.cli.terminal import progress_bars, remark
 from evenhand.errors import DataWarning, InputError
 
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    audit.audit,
     fit.fit,
     predict.score,
     predict.recommend,

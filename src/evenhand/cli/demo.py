@@ -5,11 +5,13 @@ from typer import Option
 
 from evenhand.cli import options as o
 from evenhand.cli.fit import show_study
-from evenhand.cli.terminal import remark, say, show_json, show_table
+from evenhand.cli.terminal import remark, say, show_json, show_table, write_report
 
 
 def demo(
-    out: Annotated[Path | None, Option(metavar="DIR", help="Keep the log and the model here.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep the log, the model and a report here.")
+    ] = None,
     seed: o.Seed = 0,
     as_json: o.Json = False,
 ) -> None:
@@ -34,6 +36,7 @@ def demo(
     truth = {name: world.grade(model.score(world.test)["score"]) for name, model in models.items()}
     if out is not None:
         study.model.save(out / "model")
+        write_report(study, out / "report.html")
     if as_json:
         return show_json(study.to_dict() | {"truth": truth})
     show_study(study)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from evenhand.cli import options as o
-from evenhand.cli.terminal import say, show_json, show_table
+from evenhand.cli.terminal import say, show_json, show_table, write_report
 
 if TYPE_CHECKING:
     from evenhand.study.study import Study
@@ -30,6 +30,12 @@ def fit(
     budget: Annotated[
         float | None, Option(min=0, metavar="SECONDS", help="Stop trying settings after this long.")
     ] = None,
+    popularity: o.Popularity = None,
+    floors: o.Floors = None,
+    floors_by: o.FloorsBy = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="The report; by default MODEL/report.html.")
+    ] = None,
     seed: o.Seed = 0,
     as_json: o.Json = False,
 ) -> None:
@@ -38,7 +44,8 @@ def fit(
     from evenhand.study.fitting import fit_with
 
     check_target(out)
-    given = {"seed": seed} | o.settings(settings)
+    o.check_report(report)
+    given = {"seed": seed} | o.settings(settings) | o.reranking(popularity, floors, floors_by)
     data = o.read_log(
         log,
         columns,
@@ -51,6 +58,7 @@ def fit(
     )
     study = fit_with(data, method, given, metric=metric, budget=budget)
     study.model.save(out)
+    write_report(study, report or out / "report.html")
     if as_json:
         return show_json(study.to_dict() | {"out": str(out)})
     show_study(study)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from evenhand.cli import options as o
-from evenhand.cli.terminal import remark, say, show_json, show_table
+from evenhand.cli.terminal import remark, say, show_json, show_table, write_report
 from evenhand.errors import InputError
 
 if TYPE_CHECKING:
@@ -93,7 +93,9 @@ def group(
         ledger=book,
         **given | o.settings(settings),
     )
-    if out is not None:
+    if out is not None and out.suffix.lower() == ".html":
+        write_report(plan, out)
+    elif out is not None:
         _write(plan, out)
     if book:
         book.hold(plan)

@@ -35,6 +35,18 @@ Length = Annotated[int, Option("-k", min=1, metavar="N", help="The length of a l
 OutTable = Annotated[
     Path | None, Option("--out", metavar="FILE", help="Write here: .csv, .parquet, .jsonl or .xlsx.")
 ]
+Popularity = Annotated[float | None, Option(metavar="0..1", help="Favour little-known items by this much.")]
+Floors = Annotated[
+    list[str] | None,
+    Option(
+        "--floor",
+        metavar="[CATEGORY=]SHARE",
+        help="A least share of slots; bare, a fraction of each catalogue share.",
+    ),
+]
+FloorsBy = Annotated[
+    str | None, Option(metavar="COLUMN", help="The item column for floors, such as a provider.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
@@ -80,3 +92,15 @@ def refuse_overwrite(out: Path | None, *inputs: Path | None) -> None:
     for path in inputs:
         if out is not None and path is not None and out.exists() and path.exists() and out.samefile(path):
             raise InputError(f"--out names the input file {path}. Write to another file.")
+
+
+def check_report(path: Path | None) -> None:
+    if path is not None and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"A report is a web page, so its name must end in .html, not {path.name}.")
+
+
+def reranking(popularity: float | None, floors: list[str] | None, by: str | None) -> dict[str, Any]:
+    """The re-rankers' options that were given."""
+    dial = floors[0] if floors and len(floors) == 1 and "=" not in floors[0] else None
+    given = {"popularity": popularity, "floors": dial or settings(floors, "--floor") or None, "floors_by": by}
+    return {key: value for key, value in given.items() if value is not None}

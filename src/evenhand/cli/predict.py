@@ -45,6 +45,9 @@ def recommend(
     include_seen: Annotated[
         bool, Option("--include-seen", help="Also offer what was rated or clicked.")
     ] = False,
+    popularity: o.Popularity = None,
+    floors: o.Floors = None,
+    floors_by: o.FloorsBy = None,
     users: o.Users = None,
     items: o.Items = None,
     out: o.OutTable = None,
@@ -62,6 +65,7 @@ def recommend(
         exclude=exclude,
         include_seen=include_seen,
         context=dict(o.assignments(context, "--context")),
+        **o.reranking(popularity, floors, floors_by),
     )
     deliver((_with_titles(loaded, batch) for batch in batches), out, as_json, "recommendations")
 

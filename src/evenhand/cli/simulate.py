@@ -12,7 +12,9 @@ _WORLDS = (
 
 
 def simulate(
-    world: Annotated[str, Argument(metavar="WORLD", help=f"{_WORLDS} or clean-clicks; or a ratings file.")],
+    world: Annotated[
+        str, Argument(metavar="WORLD", help=f"{_WORLDS} or clean-clicks; loop; or a ratings file.")
+    ],
     out: Annotated[Path | None, Option(metavar="DIR", help="The folder to write to.")] = None,
     settings: o.Settings = None,
     alpha: Annotated[
@@ -26,17 +28,22 @@ def simulate(
     seed: o.Seed = 0,
     as_json: o.Json = False,
 ) -> None:
-    """Write a log with a known truth, or test the estimators on your own ratings."""
+    """Write a log with a known truth, run the feedback loop, or test estimators on your ratings."""
     from evenhand import worlds
     from evenhand.data.writing import write_table
+    from evenhand.study.loop import Loop
     from evenhand.study.semisynthetic import completed, experiment
 
-    if world not in worlds.WORLDS and Path(world).exists():
-        table = experiment(
-            completed(o.read_log(Path(world), columns), seed), alpha or (0.25,), draws, sample, seed
+    if world == "loop" or (world not in worlds.WORLDS and Path(world).exists()):
+        table = (
+            Loop(**{"seed": seed} | o.settings(settings)).run()
+            if world == "loop"
+            else experiment(
+                completed(o.read_log(Path(world), columns), seed), alpha or (0.25,), draws, sample, seed
+            )
         )
         if out is not None:
-            write_table(table, out / "estimators.csv")
+            write_table(table, out / ("loop.csv" if world == "loop" else "estimators.csv"))
         return (
             show_json({"estimates": table.to_dicts()}) if as_json else show_table(table.columns, table.rows())
         )

@@ -142,3 +142,11 @@ def _lines(steps: Sequence[Any], label: str) -> Iterator[Any]:
             remark(f"{label}: {done} of {len(steps)}")
             last = monotonic()
         yield step
+
+
+def write_report(result: Any, path: Path | None) -> None:
+    if path is not None:
+        from evenhand.pages.reporting import report
+
+        report(result, path)
+        remark(f"Wrote the report to {path}.")

@@ -114,6 +114,7 @@ class Log:
     unused: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     kind: Kind = "polars"
+    stated_scale: tuple[float, float] | None = None  # where corrected outcomes may stray beyond it
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -150,8 +151,8 @@ class Log:
     @cached_property
     def scale(self) -> tuple[float, float]:
         """The least and greatest possible outcome."""
-        if self.feedback != "ratings":
-            return 0.0, 1.0
+        if self.stated_scale or self.feedback != "ratings":
+            return self.stated_scale or (0.0, 1.0)
         outcomes = [rows.outcome for rows in (self.rows, self.random) if rows]
         return float(min(part.min() for part in outcomes)), float(max(part.max() for part in outcomes))
 

@@ -34,6 +34,16 @@ class Profiles:
     def features(self) -> pl.DataFrame:
         return pl.DataFrame([column for column in self.frame if column.name != self.title])
 
+    @property
+    def is_grouped(self) -> bool:
+        """Whether it has a cohort or category column with few enough values to report on."""
+        if self.group is None:
+            return False
+        return (
+            self.frame[self.group].dtype.is_float()
+            or exploded(self.frame[self.group])[1].n_unique() <= MOST_GROUPS
+        )
+
     def take(self, rows: Ints) -> Profiles:
         """These rows, with nulls for −1."""
         padded = pl.concat([self.frame, self.frame.clear(1)])
@@ -94,6 +104,8 @@ def read_profiles(source: Source, role: str, roles: Roles) -> ProfileTable:
     group = "cohort" if role == "user" else "category"
     found = roles.find(["title"], names, table.where, strict=role == "item")
     found |= roles.find([group], names, table.where, strict=True)
+    if role == "user" and len(names) == 1 and not found and roles.named.get(group) != "":
+        found[group] = names[0]
     frame = table.load([key, *names])
     kept = _first_of_each(table, frame, key)
     ids, frame = frame[key].filter(kept), frame.filter(kept)

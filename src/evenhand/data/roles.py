@@ -39,7 +39,7 @@ _USUAL = {
     "list": ("list listid slate slateid request requestid queryid roundid",),
     "title": ("title name itemname movietitle 标题 名称",),
     "category": ("category categories genre genres 类别 类型", "tag tags"),
-    "cohort": ("cohort segment 人群",),
+    "cohort": ("cohort segment 人群", "group gender sex agegroup region country 性别"),
     "friend": ("friend friendid follows followee trustee target user2 userb to dst 好友",),
     "weight": ("weight strength trust",),
     "probability": ("probability prob p 概率",),
@@ -105,7 +105,7 @@ def _by_usual_name(role: str, names: Sequence[str], where: str) -> dict[str, str
         fits = [name for name in names if plain(name) in tier.split()]
         if role in ("user", "item") and len(fits) > 1:  # user_id beside user_name is no real doubt
             fits = [name for name in fits if plain(name).endswith("id")] or fits
-        if len(fits) > 1 and role not in ("title", "category"):
+        if len(fits) > 1 and role not in ("title", "category", "cohort"):
             cure = (
                 f"Choose one with --column {role}={fits[0]} (in Python, columns={{{role!r}: {fits[0]!r}}})."
                 if role in ROLES

@@ -77,3 +77,13 @@ def some_users(log: Log, seed: int, rows: int) -> Log:
     kept[order[: max(100, np.searchsorted(np.cumsum(log.user_counts[order]), rows))]] = True
     some = log.of_users(kept)
     return some if len(some) <= 2 * rows else some.take(rng.random(len(some)) < rows / len(some))
+
+
+def some_items(log: Log, rows: int) -> Rows:
+    """All rows of some items, about this many in all."""
+    if len(log) <= 1.5 * rows:
+        return log.rows
+    order = np.random.default_rng(0).permutation(len(log.items))
+    kept = np.zeros(len(order), bool)
+    kept[order[: max(50, int(np.searchsorted(np.cumsum(log.item_counts[order]), rows)))]] = True
+    return log.rows.take(kept[log.rows.item])

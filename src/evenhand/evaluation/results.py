@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from evenhand.display import Displayed
 from evenhand.errors import InputError
 from evenhand.evaluation.intervals import Interval
 from evenhand.propensity import Evidence
@@ -33,7 +34,7 @@ class Estimate(Interval):
 
 
 @dataclass(frozen=True, repr=False)
-class Evaluation:
+class Evaluation(Displayed):
     estimates: list[Estimate]
     protocol: dict[str, Any]
     notes: list[str]

@@ -73,10 +73,13 @@ class AutoDebias(FactorMethod):
         )
 
     def train(self, log: Log, near: Scorer | None = None) -> FactorScorer:
+        log, details = self.unherded(log)
         runs = [self._run(log, near)]
         if len(log) < SMALL_LOG and self.regularization is None and log.feedback != "positives":
             runs.append(self.changed(regularization=noise_edge(log) / 2)._run(log, near))
-        joined = FactorScorer.joined(runs, [1 / len(runs)] * len(runs), Link.sigmoid(), runs[0].details)
+        joined = FactorScorer.joined(
+            runs, [1 / len(runs)] * len(runs), Link.sigmoid(), runs[0].details | details
+        )
         return recalibrated(joined, log)
 
     def _run(self, log: Log, near: Scorer | None) -> FactorScorer:

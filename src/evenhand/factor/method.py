@@ -19,6 +19,7 @@ from evenhand.graph.node2vec import Node2Vec, social_features
 from evenhand.model.link import Link
 from evenhand.model.method import Method
 from evenhand.model.scorer import Scorer
+from evenhand.propensity.herding import without_conformity
 from evenhand.propensity.position import seen_by_slot
 from evenhand.solver.losses import LogLoss, Loss, OrdinalLoss, SquaredLoss, logit, seen_at
 from evenhand.solver.risk import AllPairs, Risk
@@ -47,6 +48,9 @@ class FactorMethod(Method):
     )
     features: bool = Field(default=True, description="Use the user and item tables.")
     social: bool = Field(default=True, description="Use the graph's embedding as features of the users.")
+    conformity: bool = Field(
+        default=False, description="Take out what raters copied from the item's mean so far."
+    )
     position: bool = Field(default=True, description="Correct clicks for the slot in which they were shown.")
 
     @abstractmethod
@@ -57,8 +61,15 @@ class FactorMethod(Method):
         return {}
 
     def train(self, log: Log, near: Scorer | None = None) -> FactorScorer:
+        log, details = self.unherded(log)
         log = self.prepared(log)
-        return self.scorer(self.solved(log, self.risk(log), near), self.describe(log))
+        return self.scorer(self.solved(log, self.risk(log), near), self.describe(log) | details)
+
+    def unherded(self, log: Log) -> tuple[Log, dict[str, Any]]:
+        if not self.conformity:
+            return log, {}
+        corrected, share = without_conformity(log)
+        return corrected, {"conformity": share}
 
     def prepared(self, log: Log) -> Log:
         """The rows to train on."""

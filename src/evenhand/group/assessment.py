@@ -46,7 +46,7 @@ def _hits(plan: Plan) -> dict[str, Any]:
         has = wanted.any(axis=1)
         return float(wanted[has][:, plan.picks].any(axis=1).mean()) if has.any() else None
 
-    categories = about.groups(about.group) if about and about.group else {}
+    categories = about.groups(str(about.group)) if about and about.is_grouped else {}
     return {
         "hit_rate": rate(favourites),
         "niche_hit_rate": rate(favourites & (favourites.sum(axis=0) == 1)),

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from evenhand.arrays import Floats, Ints, Mask
+from evenhand.display import Displayed
 from evenhand.group import conflict
 from evenhand.group.classic import Average
 from evenhand.group.ledger import Offer
@@ -21,7 +22,7 @@ MOST_OFFERED = 1000  # up to this many items, a ledger can tell a mistyped choic
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Plan:
+class Plan(Displayed):
     preferences: Preferences
     occasion: Occasion
     picks: Ints
@@ -42,6 +43,11 @@ class Plan:
     @cached_property
     def satisfaction(self) -> Floats:
         return self.occasion.satisfaction(self.picks)
+
+    @cached_property
+    def under_average(self) -> Floats:
+        """Each member's satisfaction if the plain average had chosen."""
+        return self.occasion.satisfaction(Average().pick(self.occasion))
 
     @property
     def slots(self) -> list[dict[str, Any]]:
@@ -94,7 +100,7 @@ class Plan:
     @cached_property
     def cost(self) -> dict[str, float]:
         """The mean and the worst-off member's satisfaction, here and under the plain average."""
-        plain = self.occasion.satisfaction(Average().pick(self.occasion))
+        plain = self.under_average
         own = {"mean": self.satisfaction.mean(), "worst": self.satisfaction.min()}
         figures = own | {"average_mean": plain.mean(), "average_worst": plain.min()}
         return {name: float(value) for name, value in figures.items()}
@@ -117,7 +123,7 @@ class Plan:
         by = "predicted scores" if self.preferences.predicted else "these scores"
         lines = [
             {
-                "kept": f"Nobody waits: by {by}, any {count} picks in a row hold a favourite of everyone with one left.",
+                "kept": f"Nobody waits: by {by}, any {count} picks in a row hold a favourite of everyone.",
                 "not made": "The list is shorter than the group, so it is a compromise. A ledger carries turns over.",
                 "lapsed": "The promise has lapsed: too many are overdue at once. The longest wait goes first.",
                 "broken": f"Under the {self.rule} rule, someone goes {count} picks without a favourite.",

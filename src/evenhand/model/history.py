@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -47,6 +48,15 @@ class History:
             log.user_counts,
             log.item_counts,
             timed,
+        )
+
+    @cached_property
+    def popularity(self) -> Ints:
+        """How many users rated or clicked each item. With no users, how often it was shown."""
+        return (
+            np.bincount(self.seen.items, minlength=len(self.item_counts))
+            if len(self.seen.items)
+            else self.item_counts
         )
 
     def barred(self, users: Ints) -> Lists:

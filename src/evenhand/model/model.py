@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -23,6 +23,7 @@ from evenhand.errors import InputError
 from evenhand.model import folder
 from evenhand.model.history import History
 from evenhand.model.scorer import Scorer
+from evenhand.rerank.reranking import Reranking
 
 
 class About(BaseModel, frozen=True):
@@ -35,6 +36,7 @@ class About(BaseModel, frozen=True):
     columns: dict[str, str]
     features: tuple[str, ...] = ()  # the log's own
     kind: Kind = "polars"
+    reranking: dict[str, Any] = {}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,27 +92,25 @@ class Model:
             exclude: Item ids to leave out, or a table of item and perhaps user.
             include_seen: Also offer what the user has rated or clicked.
             context: Values for the log's own features, such as {"device": "phone"}.
+            popularity: From 0 to 1: how far to favour little-known items.
+            floors: Each category's least share of the slots, or one fraction of its share of the catalogue.
+            floors_by: The item table's column for floors, such as a provider, if not the category.
         """
         return to_kind(pl.concat(self.recommend_batches(users, k, **options)), self.about.kind)
 
-    def recommend_batches(
-        self,
-        users: Any = None,
-        k: int = 10,
-        *,
-        candidates: Any = None,
-        exclude: Any = None,
-        include_seen: bool = False,
-        context: Mapping[str, Any] | None = None,
-    ) -> Iterator[pl.DataFrame]:
+    def recommend_batches(self, users: Any = None, k: int = 10, **options: Any) -> Iterator[pl.DataFrame]:
         """`recommend` as Polars frames of bounded size."""
         from evenhand.model.ranking import Request
 
-        return Request.of(self, k, candidates, exclude, include_seen, context).batches(users)
+        return Request.of(self, k, **options).batches(users)
+
+    def reranked(self, **settings: Any) -> Model:
+        """The same model, whose lists are re-ranked by default. It takes `popularity`, `floors` and `floors_by`."""
+        return replace(self, about=self.about.model_copy(update={"reranking": Reranking(**settings).given()}))
 
     def similar(self, items: Any, k: int = 10) -> Frame:
         """The columns item, rank, similar and similarity (the cosine of the items' vectors)."""
-        from evenhand.model.ranking import similar_items
+        from evenhand.model.similarity import similar_items
 
         return to_kind(similar_items(self, id_column("item", id_list(items)), k), self.about.kind)
 

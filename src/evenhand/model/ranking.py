@@ -1,24 +1,28 @@
-"""Lists: who may be offered what, and the table that comes back."""
+"""Lists: who may be offered what, how it is re-ranked, and the table that comes back."""
 
 from __future__ import annotations
 
-import warnings
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats, Ints
+from evenhand.arrays import Ints, Mask
 from evenhand.data.lists import Lists
-from evenhand.data.pairs import Pairs, id_list, is_table
+from evenhand.data.log import scrambled
+from evenhand.data.pairs import id_list, is_table
 from evenhand.data.profiles import as_feature
-from evenhand.data.vocabulary import Vocabulary, as_text, id_column
-from evenhand.errors import DataWarning, InputError, listing, unknown_name
+from evenhand.data.vocabulary import as_text, id_column
+from evenhand.errors import InputError, unknown_name
 from evenhand.model.model import Model, check_k
 from evenhand.progress import track
-from evenhand.solver.topk import Catalogue
+from evenhand.rerank.floors import quotas, reserved
+from evenhand.rerank.popularity import POOL, against_popularity
+from evenhand.rerank.reranking import Reranking
 
 BATCH_ROWS = 250_000
 
@@ -31,16 +35,19 @@ class Request:
     excluded: pl.DataFrame | None  # item, perhaps user
     include_seen: bool
     context: pl.DataFrame | None
+    reranking: Reranking
 
     @classmethod
     def of(
         cls,
         model: Model,
         k: int,
-        candidates: Any,
-        exclude: Any,
-        include_seen: bool,
-        context: Mapping[str, Any] | None,
+        *,
+        candidates: Any = None,
+        exclude: Any = None,
+        include_seen: bool = False,
+        context: Mapping[str, Any] | None = None,
+        **reranking: Any,
     ) -> Request:
         for name in context or ():
             if not model.about.features:
@@ -52,7 +59,15 @@ class Request:
             _items(model, candidates, "the candidates"),
             _items(model, exclude, "the exclusions"),
         )
-        return cls(model, check_k(k), offered, excluded, include_seen, given)
+        return cls(
+            model,
+            check_k(k),
+            offered,
+            excluded,
+            include_seen,
+            given,
+            Reranking(**model.about.reranking | reranking),
+        )
 
     def batches(self, users: Any) -> Iterator[pl.DataFrame]:
         model, candidates = self.model, self.candidates
@@ -64,18 +79,37 @@ class Request:
             codes = model.users.encode(ids)
         else:
             ids, codes = model.users.ids.alias("user"), np.arange(len(model.users), dtype=np.int32)
-        size = max(1, BATCH_ROWS // min(self.k, len(model.items)))
-        listed = candidates is not None and (
-            candidates.width > 1 or (model.items.encode(candidates["item"]) < 0).any()
+        crossed = self.is_listed and candidates is not None and "user" not in candidates.columns
+        size = max(
+            1, BATCH_ROWS // max(len(candidates) if crossed and candidates is not None else self._depth, 1)
         )
-        offered = None if listed else self._offered()
-        if listed and candidates is not None and "user" not in candidates.columns:
-            size = max(1, BATCH_ROWS // max(len(candidates), 1))
         for start in track(range(0, max(len(ids), 1), size), "Recommending"):
-            part = ids[start : start + size], codes[start : start + size]
-            yield self._among_candidates(*part) if listed else self._among_all(*part, offered)
+            yield self.lists(ids[start : start + size], codes[start : start + size])
 
-    def _offered(self) -> Ints | None:
+    def lists(self, ids: pl.Series, codes: Ints) -> pl.DataFrame:
+        barred, owed = self.barred(ids, codes), self._owed(ids)
+        if self.is_listed:
+            found = self._reranked(self._among_candidates(ids, codes, barred), owed)
+        elif self.reranking.is_active:
+            found = self._reranked(self._pool(codes, barred, owed), owed)
+        else:
+            found = self._top(codes, np.arange(len(codes)), self.k, self.offered, barred)
+        row, code = found["row"].to_numpy(), found["code"].to_numpy()
+        rank = np.arange(1, len(row) + 1) - np.searchsorted(row, np.arange(len(ids)))[row]
+        item = found["item"] if self.is_listed else self.model.items.decode(code)
+        columns = {"user": ids.gather(row), "rank": rank, "item": item, "score": found["score"]}
+        return pl.DataFrame(columns | {"fallback": self.model.is_cold(codes[row], code)})
+
+    @cached_property
+    def is_listed(self) -> bool:
+        """Whether candidates differ by user, have features, or are new to the model, so that each is scored singly."""
+        given = self.candidates
+        return given is not None and (
+            given.width > 1 or bool((self.model.items.encode(given["item"]) < 0).any())
+        )
+
+    @cached_property
+    def offered(self) -> Ints | None:
         items = self.model.items
         offered = None if self.candidates is None else np.unique(items.encode(self.candidates["item"]))
         if self.excluded is not None and "user" not in self.excluded.columns:
@@ -83,7 +117,7 @@ class Request:
             offered = np.setdiff1d(every, items.encode(self.excluded["item"]))
         return offered
 
-    def _barred(self, ids: pl.Series, codes: Ints) -> Lists:
+    def barred(self, ids: pl.Series, codes: Ints) -> Lists:
         barred = self.model.history.barred(np.full_like(codes, -1) if self.include_seen else codes)
         if self.excluded is None or "user" not in self.excluded.columns:
             return barred
@@ -91,12 +125,39 @@ class Request:
         item = self.model.items.encode(pairs["item"])
         return barred.merged(Lists.of(pairs["row"].to_numpy()[item >= 0], item[item >= 0], len(ids)))
 
-    def _among_all(self, ids: pl.Series, codes: Ints, offered: Ints | None) -> pl.DataFrame:
-        items, scores = self.model.scorer.top(codes, self.k, offered, self._barred(ids, codes), self.context)
-        return table_of(self.model, ids, codes, items, scores)
+    @property
+    def _depth(self) -> int:
+        return min(self.k * (POOL if self.reranking.popularity else 1), len(self.model.items))
 
-    def _among_candidates(self, ids: pl.Series, codes: Ints) -> pl.DataFrame:
-        """For candidates that differ by user, have features, or are new to the model."""
+    @cached_property
+    def _floors(self) -> tuple[dict[str, float], list[Mask]]:
+        return self.reranking.floor_groups(self.model.item_profiles)
+
+    def _owed(self, ids: pl.Series) -> Ints:
+        if not self.reranking.floors:
+            return np.zeros((len(ids), 0), np.int64)
+        lots = scrambled(np.array([zlib.crc32(one.encode()) for one in as_text(ids)], np.int64)) / 2.0**64
+        return quotas(self._floors[0], min(self.k, len(self.model.items)), lots)
+
+    def _top(self, codes: Ints, rows: Ints, k: int, offered: Ints | None, barred: Lists) -> pl.DataFrame:
+        lists = barred if len(rows) == len(codes) else barred.take(rows)
+        items, scores = self.model.scorer.top(codes[rows], k, offered, lists, self.context)
+        row, place = np.nonzero(items >= 0)
+        return pl.DataFrame({"row": rows[row], "code": items[row, place], "score": scores[row, place]})
+
+    def _pool(self, codes: Ints, barred: Lists, owed: Ints) -> pl.DataFrame:
+        """Each user's best items, and the best of each group that is owed a slot in their list."""
+        parts = [self._top(codes, np.arange(len(codes)), self._depth, self.offered, barred)]
+        for items, slots in zip(self._floors[1], owed.T, strict=True):
+            if slots.any():
+                offered = np.flatnonzero(items) if self.offered is None else self.offered[items[self.offered]]
+                found = self._top(codes, np.flatnonzero(slots), int(slots.max()), offered, barred)
+                parts.append(
+                    found.filter(pl.int_range(pl.len()).over("row") < slots[found["row"].to_numpy()])
+                )
+        return pl.concat(parts).unique(["row", "code"], keep="first", maintain_order=True)
+
+    def _among_candidates(self, ids: pl.Series, codes: Ints, barred: Lists) -> pl.DataFrame:
         assert self.candidates is not None
         model, pairs = self.model, self.candidates.with_columns(item_key=as_text(self.candidates["item"]))
         if "user" in pairs.columns:
@@ -104,7 +165,7 @@ class Request:
                 pairs.with_columns(key=as_text(pairs["user"])), "key", maintain_order="left_right"
             )
         else:
-            pairs = _numbered(ids).join(pairs, how="cross")
+            pairs = _numbered(ids).join(pairs, how="cross", maintain_order="left_right")
         if self.excluded is not None:
             keys = {"item_key": "item", "key": "user"}
             unwanted = pl.DataFrame(
@@ -118,23 +179,18 @@ class Request:
             pl.selectors.by_name(model.about.features, require_all=False)
         )
         score = model.scorer.score(codes[row], item, features if features.width else None)
-        scored = pl.DataFrame({"row": row, "user": ids.gather(row), "item": pairs["item"], "score": score})
-        return (
-            scored.with_columns(fallback=model.is_cold(codes[row], item))
-            .filter(~self._barred(ids, codes).holds(row, item))
-            .sort("row", "score", descending=[False, True], maintain_order=True)
-            .with_columns(rank=pl.int_range(1, pl.len() + 1, dtype=pl.Int64).over("row"))
-            .filter(pl.col("rank") <= self.k)
-            .select("user", "rank", "item", "score", "fallback")
+        return pl.DataFrame({"row": row, "code": item, "score": score, "item": pairs["item"]}).filter(
+            ~barred.holds(row, item)
         )
 
-
-def table_of(model: Model, ids: pl.Series, codes: Ints, items: Ints, scores: Floats) -> pl.DataFrame:
-    """Padded lists as one row for each recommendation."""
-    row, place = np.nonzero(items >= 0)
-    item = items[row, place]
-    columns = {"user": ids.gather(row), "rank": place + 1, "item": model.items.decode(item)}
-    return pl.DataFrame(columns | {"score": scores[row, place], "fallback": model.is_cold(codes[row], item)})
+    def _reranked(self, found: pl.DataFrame, owed: Ints) -> pl.DataFrame:
+        found = found.with_columns(merit="score")
+        if dial := self.reranking.popularity:
+            found = against_popularity(found, self.model.history.popularity, dial)
+        found = found.sort("row", "merit", descending=[False, True], maintain_order=True)
+        kept = pl.lit(pl.Series(reserved(found, self._floors[1], owed)))
+        spare = (~pl.col("kept")).cum_sum() <= self.k - pl.col("kept").sum().cast(pl.Int64)
+        return found.with_columns(kept=kept).filter(pl.col("kept") | spare.over("row"))
 
 
 def _numbered(ids: pl.Series) -> pl.DataFrame:
@@ -144,32 +200,9 @@ def _numbered(ids: pl.Series) -> pl.DataFrame:
 def _items(model: Model, source: Any, what: str) -> pl.DataFrame | None:
     if source is None:
         return None
-    if not is_table(source) and not (isinstance(source, str) and _is_path(source, model.items)):
+    is_path = isinstance(source, str) and "." in source and model.items.encode([source])[0] < 0
+    if not is_table(source) and not is_path:
         return id_column("item", id_list(source)).to_frame()
-    pairs: Pairs = model.read_pairs(source, what, needs_user=False)
+    pairs = model.read_pairs(source, what, needs_user=False)
     context = pairs.context()
     return pairs.frame if context is None else pairs.frame.with_columns(*context)
-
-
-def _is_path(text: str, items: Vocabulary) -> bool:
-    return items.encode([text])[0] < 0 and "." in text
-
-
-def similar_items(model: Model, ids: pl.Series, k: int) -> pl.DataFrame:
-    codes = model.items.encode(ids)
-    if (codes < 0).any():
-        raise InputError(
-            f"The model does not know the item {listing(ids.filter(codes < 0), 5)}. "
-            "Add it with model.with_newcomers(items=...)."
-        )
-    vectors = model.scorer.item_vectors()
-    if not vectors.any():
-        warnings.warn("The log shows no differences in taste, so no item is like another.", DataWarning, 3)
-    vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-    catalogue = Catalogue.of(vectors, np.arange(len(vectors)))
-    items, scores = catalogue.top(vectors[codes], check_k(k), np.arange(len(codes) + 1), codes)
-    row, place = np.nonzero(items >= 0)
-    similar, similarity = model.items.decode(items[row, place]), scores[row, place].clip(-1, 1).astype(float)
-    return pl.DataFrame(
-        {"item": ids.gather(row), "rank": place + 1, "similar": similar, "similarity": similarity}
-    )

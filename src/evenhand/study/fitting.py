@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from evenhand.data.log import Log
@@ -14,6 +15,7 @@ from evenhand.factor.method import FactorMethod
 from evenhand.factor.scorer import FactorScorer
 from evenhand.model.method import Method
 from evenhand.model.model import Model
+from evenhand.rerank.reranking import Reranking
 from evenhand.study.blends import Blend
 from evenhand.study.contest import Contest
 from evenhand.study.judge import Judge
@@ -38,7 +40,7 @@ def fit(
         metric: What to choose by. By default mse for ratings, log loss for clicks, and recall for positives.
         budget: Seconds after which no more settings are tried. The final fit comes on top.
         seed: For the fits and the splits.
-        settings: Used as given. Those left out are tuned.
+        settings: Used as given. Those left out are tuned. Also the re-rankers' (see `Model.reranked`).
     """
     given = settings if seed is None else settings | {"seed": seed}
     return fit_with(as_log(log), method, given, metric=metric, budget=budget)
@@ -46,6 +48,17 @@ def fit(
 
 def fit_with(
     log: Log, method: str | Method, settings: Mapping[str, Any], *, metric: str | None, budget: float | None
+) -> Study:
+    reranking = Reranking(**{key: value for key, value in settings.items() if key in Reranking.model_fields})
+    reranking.floor_groups(log.item_profiles)  # a misspelt category should fail before the work, not after
+    study = _study(
+        log, method, {key: settings[key] for key in settings if key not in reranking.given()}, metric, budget
+    )
+    return replace(study, model=study.model.reranked(**reranking.given()))
+
+
+def _study(
+    log: Log, method: str | Method, settings: Mapping[str, Any], metric: str | None, budget: float | None
 ) -> Study:
     named = method if isinstance(method, Method) else None if method == "auto" else method_class(method)()
     methods = _entrants(log, named and named.changed(**settings), settings)
@@ -83,7 +96,7 @@ def _entrants(log: Log, named: Method | None, settings: Mapping[str, Any]) -> li
     own = (
         ()
         if not named or named.name == "naive"
-        else ("position", "social")
+        else ("position", "social", "conformity")
         if isinstance(named, FactorMethod)
         else given.keys() - {"seed", "features"}
     )

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
+from evenhand.biases.auditing import Audit, audit
 from evenhand.data.log import Log
+from evenhand.display import Displayed
 from evenhand.evaluation.intervals import Interval
 from evenhand.model.model import Model
 from evenhand.propensity import Evidence
@@ -33,7 +36,7 @@ class Candidate:
 
 
 @dataclass(frozen=True, repr=False)
-class Study:
+class Study(Displayed):
     log: Log
     model: Model
     chosen: str
@@ -43,6 +46,11 @@ class Study:
     held_out: dict[str, float]
     gain: Interval | None  # of choosing this way, over the naive fit
     notes: tuple[str, ...] = ()
+
+    @cached_property
+    def audit(self) -> Audit:
+        """Of the log, and of the model's lists. It is worked out when first asked for."""
+        return audit(self.log, self.model)
 
     @property
     def verdict(self) -> str:

@@ -1,0 +1,78 @@
+"""`audit`: one finding for each bias."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from evenhand.biases.conformity import conformity
+from evenhand.biases.exposure import exposure
+from evenhand.biases.finding import Finding
+from evenhand.biases.habit import habit
+from evenhand.biases.lists import ListAudit, audit_lists
+from evenhand.biases.popularity import popularity
+from evenhand.biases.position import position
+from evenhand.biases.selection import selection
+from evenhand.biases.social import social
+from evenhand.biases.unfairness import unfairness
+from evenhand.data.log import Log
+from evenhand.data.reading import as_log
+from evenhand.data.table import Source
+from evenhand.display import Displayed
+from evenhand.errors import unknown_name
+from evenhand.model.model import Model
+from evenhand.progress import listening, track
+from evenhand.propensity import Curve, position_curve
+
+CHECKS = (selection, exposure, conformity, position, popularity, unfairness, social, habit)
+
+
+@dataclass(frozen=True, repr=False)
+class Audit(Displayed):
+    log: Log
+    findings: list[Finding]
+    recommendations: ListAudit | None = None
+
+    def __getitem__(self, bias: str) -> Finding:
+        named = {finding.bias: finding for finding in self.findings}
+        if bias not in named:
+            raise unknown_name("bias", bias, named)
+        return named[bias]
+
+    @property
+    def curve(self) -> Curve | None:
+        return (
+            position_curve(self.log)
+            if self.log.slots is not None and self.log.feedback == "impressions"
+            else None
+        )
+
+    @property
+    def verdict(self) -> str:
+        words = {"found": "Found", "absent": "Ruled out", "unknown": "This log cannot show"}
+        named = {status: [one.bias for one in self.findings if one.status == status] for status in words}
+        parts = [f"{words[status]}: {', '.join(biases)}." for status, biases in named.items() if biases]
+        return " ".join(parts if named["found"] else ["No bias was found.", *parts])
+
+    def to_dict(self) -> dict[str, Any]:
+        result = {
+            "log": self.log.summary(),
+            "verdict": self.verdict,
+            "findings": [f.to_dict() for f in self.findings],
+        }
+        if self.curve:
+            result["position_curve"] = self.curve.to_dicts()
+        return result | ({"recommendations": self.recommendations.to_dict()} if self.recommendations else {})
+
+    def __repr__(self) -> str:
+        return "\n".join([self.verdict, *(f"  {f.bias:<12}{f.status:<9}{f.sentence}" for f in self.findings)])
+
+
+def audit(log: Log | Source, model: Model | None = None, *, k: int = 10) -> Audit:
+    """Which biases are in this log, and how large. With a model, also what its lists of `k` favour."""
+    log, findings = as_log(log), []
+    for check in track(CHECKS, "Auditing"):
+        with listening(None):
+            findings.append(check(log))
+    with listening(None):
+        return Audit(log, findings, None if model is None else audit_lists(model, log, k))

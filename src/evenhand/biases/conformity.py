@@ -1,0 +1,30 @@
+"""Conformity: people's ratings follow the item's mean so far."""
+
+import numpy as np
+
+from evenhand.biases.finding import Finding, Question
+from evenhand.data.log import Log
+from evenhand.evaluation.intervals import Interval
+from evenhand.propensity.herding import copied_share
+
+QUESTION = Question("conformity", "evenhand fit LOG --set conformity=true --out model")
+NEGLIGIBLE = 0.1
+
+
+def conformity(log: Log) -> Finding:
+    if log.feedback != "ratings" or log.rows.time is None:
+        return QUESTION.unknown("The log has no ratings with times.", "The time of each rating.")
+    share, error = copied_share(log)
+    if not np.isfinite(error):
+        return QUESTION.unknown(
+            "Drift and copying look alike here: too little is known of how harsh each rater is.",
+            "Ten or more ratings from each user, and twenty or more for each item.",
+        )
+    return QUESTION.measured(
+        "the share of a rating copied from the mean so far",
+        Interval.around(share, error),
+        NEGLIGIBLE,
+        found=f"Where an item's first raters happened to be harsh or kind, later ones follow them by about {share:.0%}.",
+        absent="Later raters do not follow earlier ones.",
+        rows=len(log),
+    )

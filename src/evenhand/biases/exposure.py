@@ -1,0 +1,37 @@
+"""Exposure: some items get more chances than others, whatever people think of them."""
+
+import numpy as np
+
+from evenhand.biases.finding import Finding, Question, root
+from evenhand.biases.popularity import HEAD, NEGLIGIBLE, head_share, unevenness
+from evenhand.data.log import Log
+from evenhand.propensity import propensities
+
+QUESTION = Question("exposure", "evenhand fit LOG --method ips --out model")
+
+
+def exposure(log: Log) -> Finding:
+    if log.feedback == "impressions":
+        totals = squares = log.item_counts.astype(float)
+        found = f"The top {HEAD:.0%} of the items got {head_share(totals):.0%} of the showings."
+    elif log.feedback == "ratings" and log.random is not None:
+        # Weighting by naive Bayes takes out the part of an item's count that its ratings explain.
+        rows = log.sample
+        weight = propensities(log, "naive_bayes").inverse()(rows).astype(float)
+        totals, squares = (np.bincount(rows.item, part, len(log.items)) for part in (weight, weight**2))
+        found = (
+            "Some items are rated far more often than their ratings explain, as if they were met more often."
+        )
+    else:
+        return QUESTION.unknown(
+            "The log does not say what was shown, so an unseen item looks like an unwanted one.",
+            "Impressions: a row for everything shown, clicked or not. For ratings, a random sample also serves.",
+        )
+    return QUESTION.measured(
+        "the spread of the items' exposure over its mean",
+        root(unevenness(totals, squares)),
+        NEGLIGIBLE,
+        found=found,
+        absent="The items had about equal chances of being met.",
+        rows=len(log),
+    )

@@ -1,0 +1,66 @@
+"""Selection: the log's outcomes differ from those of pairs drawn at random."""
+
+import numpy as np
+
+from evenhand.biases.finding import Finding, Question
+from evenhand.data.levels import level_edges, level_of
+from evenhand.data.log import Log
+from evenhand.evaluation import estimators
+from evenhand.evaluation.intervals import Interval, units_of
+
+QUESTION = Question("selection", "evenhand fit LOG --random SAMPLE --out model")
+NEGLIGIBLE = 0.05
+
+
+def selection(log: Log) -> Finding:
+    rows = log.sample
+    if log.feedback == "positives":
+        return QUESTION.unknown(
+            "Positives alone have no outcomes to compare.", "Ratings, or impressions with no click."
+        )
+    if log.random is None and (rows.propensity is None or log.feedback != "ratings"):
+        return QUESTION.unknown(
+            "Whether the outcome itself decides what gets logged cannot be seen from the log alone.",
+            "About 1,000 outcomes of items assigned at random (--random).",
+        )
+    fair = log.random or rows
+    chance = np.ones(len(fair)) if log.random else np.asarray(rows.propensity, float)
+    edges = level_edges(np.concatenate([rows.outcome, fair.outcome]))
+    levels = [level_of(part.outcome, edges) for part in (rows, fair)]
+    own, true = (
+        np.bincount(level, weight, len(edges) + 1)
+        for level, weight in zip(levels, (None, 1 / chance), strict=True)
+    )
+    own, true = own / own.sum(), true / true.sum()
+    # Rare clicks can shift only a little, so there the shift is set against how much a click varies.
+    unit = (
+        1.0
+        if log.feedback == "ratings"
+        else 2 * float(np.sqrt(true[0] * (1 - true[0]) + own[0] * (1 - own[0])) / 2**0.5) or 1.0
+    )
+    over = (own > true) / unit
+    logged = estimators.naive(over[levels[0]], *units_of(log, rows))
+    drawn = estimators.snips(over[levels[1]], chance, *units_of(log, fair))
+    gap = logged.minus(drawn)
+    if log.random:  # a few random rows that happen to agree must not pass for certainty
+        share = float(own[own > true].sum())
+        floor = Interval.around(
+            gap.value, (max(share * (1 - share), 1 / len(fair) ** 2) / len(fair)) ** 0.5 / unit
+        )
+        error = np.hypot(np.linalg.norm(logged.influence), np.linalg.norm(drawn.influence))
+        gap = min(floor, Interval.around(gap.value, float(error), len(fair) - 1), key=lambda one: one.low)
+    means = float(rows.outcome.mean()), float(np.average(fair.outcome, weights=1 / chance))
+    source = "the random sample" if log.random else "all pairs, by the logged propensities"
+    every = np.concatenate([rows.outcome, fair.outcome]), np.concatenate(levels)
+    return QUESTION.measured(
+        "the share of outcomes that are shifted",
+        Interval(gap.value, max(gap.low, 0), gap.high),
+        NEGLIGIBLE,
+        found=f"The log is not a fair sample: its mean outcome is {means[0]:.3g}, against {means[1]:.3g} for {source}.",
+        absent=f"The log's outcomes match those of {source}.",
+        rows=len(fair),
+        of="random rows" if log.random else "rows",
+        levels=(np.bincount(every[1], every[0]) / np.bincount(every[1])).tolist(),
+        log=own.tolist(),
+        fair=true.tolist(),
+    )

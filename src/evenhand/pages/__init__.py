@@ -1,0 +1,1 @@
+"""Pages for people: the offline report, and the page on which groups choose."""

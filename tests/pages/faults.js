@@ -1,0 +1,15 @@
+// Text that leaves its card or the window, tick labels that collide, and charts with nothing drawn.
+() => {
+  const faults = [], box = node => { const r = document.createRange(); r.selectNodeContents(node); return r.getBoundingClientRect() };
+  if (document.documentElement.scrollWidth > innerWidth) faults.push("page overflows");
+  const walker = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
+  while (walker.nextNode()) {
+    const node = walker.currentNode, own = box(node), card = node.parentElement.closest(".card, main").getBoundingClientRect();
+    if (own.width && (own.left < card.left || own.right > card.right)) faults.push("clipped: " + node.data);
+  }
+  for (const tick of document.querySelectorAll(".across span + span"))
+    if (box(tick).left < box(tick.previousElementSibling).right) faults.push("collides: " + tick.textContent);
+  for (const chart of document.querySelectorAll("figure"))
+    if (![...chart.querySelectorAll(".mark")].some(mark => mark.getBoundingClientRect().width > 5)) faults.push("empty: " + chart.innerText);
+  return faults;
+}
