@@ -24,7 +24,7 @@ def conformity(log: Log) -> Finding:
         "the share of a rating copied from the mean so far",
         Interval.around(share, error),
         NEGLIGIBLE,
-        found=f"Where an item's first raters happened to be harsh or kind, later ones follow them by about {share:.0%}.",
+        found=f"Where an item's first raters happened to be harsh or kind, later ones follow by about {share:.0%}.",
         absent="Later raters do not follow earlier ones.",
         rows=len(log),
     )

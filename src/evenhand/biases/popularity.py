@@ -43,7 +43,7 @@ def popularity(log: Log) -> Finding:
         root(size),
         NEGLIGIBLE,
         found=f"The top {HEAD:.0%} of the items have {head_share(counts):.0%} of the {what}, beyond chance.",
-        absent=f"The {what} are spread about evenly over the items.",
+        absent=f"No items have many more {what} than their own appeal or chance explains.",
         rows=len(log),
         tail=np.interp(np.linspace(0, 1, 101), np.linspace(0, 1, len(shares)), shares).tolist(),
     )

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from evenhand import __version__
-from evenhand.cli import audit, demo, evaluate, fit, group, predict, simulate
+from evenhand.cli import audit, demo, evaluate, fit, group, predict, serve, simulate
 from evenhand.cli.terminal import progress_bars, remark
 from evenhand.errors import DataWarning, InputError
 
@@ -28,6 +28,8 @@ for command in (
     group.group,
     group.ledger,
     group.rules,
+    serve.serve,
+    serve.collect,
 ):
     app.command()(command)
 

@@ -47,6 +47,9 @@ Floors = Annotated[
 FloorsBy = Annotated[
     str | None, Option(metavar="COLUMN", help="The item column for floors, such as a provider.")
 ]
+Explore = Annotated[
+    float, Option(min=0, max=1, metavar="SHARE", help="Fill this share of the slots at random.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 

@@ -45,6 +45,8 @@ def recommend(
     include_seen: Annotated[
         bool, Option("--include-seen", help="Also offer what was rated or clicked.")
     ] = False,
+    explore: o.Explore = 0.0,
+    seed: Annotated[int | None, Option(min=0, metavar="N", help="For --explore. By default, fresh.")] = None,
     popularity: o.Popularity = None,
     floors: o.Floors = None,
     floors_by: o.FloorsBy = None,
@@ -65,6 +67,8 @@ def recommend(
         exclude=exclude,
         include_seen=include_seen,
         context=dict(o.assignments(context, "--context")),
+        explore=explore,
+        seed=seed,
         **o.reranking(popularity, floors, floors_by),
     )
     deliver((_with_titles(loaded, batch) for batch in batches), out, as_json, "recommendations")

@@ -12,6 +12,10 @@ from evenhand.errors import InputError
 BUSY_SECONDS = 60
 
 
+class StorageError(InputError):
+    """The file is at fault, not what was to be written."""
+
+
 @dataclass(frozen=True)
 class Schema:
     name: str
@@ -68,11 +72,11 @@ class Schema:
         try:
             yield
         except sqlite3.OperationalError as error:
-            raise InputError(
+            raise StorageError(
                 f"Could not use the {self.name} {path}: {error}. Nothing was changed."
             ) from error
         except sqlite3.DatabaseError as error:
-            raise InputError(
+            raise StorageError(
                 f"{path} is damaged, or is not a {self.name} ({error}). Restore it from a copy."
             ) from error
         except UnicodeEncodeError as error:

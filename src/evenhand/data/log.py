@@ -196,6 +196,22 @@ class Log:
             self, rows=replace(clicked, outcome=clicked.conversion, position=None), random=None, slots=None
         )
 
+    def apart_from_sample(self) -> Log:
+        """Without the rows that the random sample repeats, as it does when both come from the same lists."""
+        if self.random is None or self.random.list is None or self.rows.list is None:
+            return self
+        own, drawn = (
+            (np.asarray(rows.list, np.int64) << 32) | rows.item for rows in (self.rows, self.random)
+        )
+        repeated = np.isin(own, drawn)
+        return (
+            self.take(~repeated)
+            if 0 < repeated.sum() < len(self)
+            else self.with_random(None)
+            if repeated.any()
+            else self
+        )
+
     def with_random(self, random: Rows | None) -> Log:
         return replace(self, random=random or None)
 

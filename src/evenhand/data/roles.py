@@ -26,8 +26,8 @@ _USUAL = {
         "artist artistid businessid restaurant animeid newsid option action content title i",
     ),
     "outcome": (
-        f"outcome rating ratings stars star score reward {CLICK_NAMES} 评分 打分",
-        f"overall grade liked like response feedback relevance target value y {COUNT_NAMES}",
+        f"outcome rating ratings stars star reward {CLICK_NAMES} 评分 打分",
+        f"score overall grade liked like response feedback relevance target value y {COUNT_NAMES}",
     ),
     "conversion": ("conversion converted isconversion isconverted 转化",),
     "position": ("position pos slot 位置", "rank"),

@@ -33,9 +33,9 @@ SCHEMA = Schema(
     version=1,
     statements=(
         """CREATE TABLE outings (
-            id INTEGER PRIMARY KEY, name TEXT NOT NULL, item TEXT NOT NULL, title TEXT NOT NULL, token TEXT UNIQUE,
+            id INTEGER PRIMARY KEY, name TEXT NOT NULL, item TEXT NOT NULL, title TEXT NOT NULL, token TEXT,
             at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now')))""",
-        "CREATE INDEX outings_by_name ON outings (name, id)",
+        "CREATE UNIQUE INDEX outings_by_name ON outings (name, token)",
         """CREATE TABLE attendance (
             outing INTEGER NOT NULL REFERENCES outings, member TEXT NOT NULL, served INTEGER NOT NULL,
             reaction TEXT, considered INTEGER, favoured TEXT, PRIMARY KEY (outing, member))""",
@@ -74,7 +74,9 @@ class Ledger:
         offer = plan if isinstance(plan, Offer) else plan.offer
         item = offer.resolve(chose)
         with SCHEMA.writing(Path(self.path)) as database:
-            for (outing,) in database.execute("SELECT id FROM outings WHERE token = ?", [token]):
+            for (outing,) in database.execute(
+                "SELECT id FROM outings WHERE name = ? AND token = ?", [self.name, token]
+            ):
                 return int(outing)
             row = [self.name, item, offer.titles.get(item, item), token]
             outing = database.execute(

@@ -123,7 +123,8 @@ class Plan(Displayed):
         by = "predicted scores" if self.preferences.predicted else "these scores"
         lines = [
             {
-                "kept": f"Nobody waits: by {by}, any {count} picks in a row hold a favourite of everyone.",
+                "kept": f"Nobody waits: by {by}, any {count} picks in a row hold a favourite of everyone "
+                "who has one left.",
                 "not made": "The list is shorter than the group, so it is a compromise. A ledger carries turns over.",
                 "lapsed": "The promise has lapsed: too many are overdue at once. The longest wait goes first.",
                 "broken": f"Under the {self.rule} rule, someone goes {count} picks without a favourite.",

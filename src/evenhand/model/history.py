@@ -60,7 +60,8 @@ class History:
         )
 
     def barred(self, users: Ints) -> Lists:
-        return self.seen.take(users).merged(self.asked.take(users))
+        seen = self.seen.take(users)
+        return seen.merged(self.asked.take(users)) if len(self.asked.items) else seen
 
     def in_log(self, rows: Rows) -> Mask:
         """Which rows, given in the model's codes, were in the training log."""

@@ -29,6 +29,7 @@ class Method(Settings):
     def fit(self, log: Log | Source) -> Model:
         """One plain fit with these settings. `evenhand.fit` also tunes them."""
         log = as_log(log)
+        log = log.apart_from_sample() if self.uses_sample(log) else log
         self.check(log)
         return Model.of(log, self.train(log), self.name, self.model_dump(mode="json"), self.uses_sample(log))
 

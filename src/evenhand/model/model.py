@@ -95,6 +95,8 @@ class Model:
             popularity: From 0 to 1: how far to favour little-known items.
             floors: Each category's least share of the slots, or one fraction of its share of the catalogue.
             floors_by: The item table's column for floors, such as a provider, if not the category.
+            explore: The share of slots to fill at random. It adds the columns list, propensity and random.
+            seed: For that. By default each call draws afresh.
         """
         return to_kind(pl.concat(self.recommend_batches(users, k, **options)), self.about.kind)
 

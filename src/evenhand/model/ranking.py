@@ -6,13 +6,14 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from evenhand.arrays import Ints, Mask
-from evenhand.data.lists import Lists
+from evenhand.data.lists import Lists, among
 from evenhand.data.log import scrambled
 from evenhand.data.pairs import id_list, is_table
 from evenhand.data.profiles import as_feature
@@ -20,11 +21,14 @@ from evenhand.data.vocabulary import as_text, id_column
 from evenhand.errors import InputError, unknown_name
 from evenhand.model.model import Model, check_k
 from evenhand.progress import track
+from evenhand.rerank.exploration import explored
 from evenhand.rerank.floors import quotas, reserved
 from evenhand.rerank.popularity import POOL, against_popularity
 from evenhand.rerank.reranking import Reranking
 
 BATCH_ROWS = 250_000
+Ids = pl.Series | list[Any]
+Found = dict[str, Any]  # for each slot: row (whose list), code and score
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class Request:
     include_seen: bool
     context: pl.DataFrame | None
     reranking: Reranking
+    explore: float
+    rng: np.random.Generator
 
     @classmethod
     def of(
@@ -47,6 +53,8 @@ class Request:
         exclude: Any = None,
         include_seen: bool = False,
         context: Mapping[str, Any] | None = None,
+        explore: float = 0.0,
+        seed: int | None = None,
         **reranking: Any,
     ) -> Request:
         for name in context or ():
@@ -59,15 +67,13 @@ class Request:
             _items(model, candidates, "the candidates"),
             _items(model, exclude, "the exclusions"),
         )
-        return cls(
-            model,
-            check_k(k),
-            offered,
-            excluded,
-            include_seen,
-            given,
-            Reranking(**model.about.reranking | reranking),
-        )
+        if not 0 <= explore <= 1:
+            raise InputError(f"explore is the share of random slots, from 0 to 1, not {explore}.")
+        settings, rng = Reranking(**model.about.reranking | reranking), np.random.default_rng(seed)
+        request = cls(model, check_k(k), offered, excluded, include_seen, given, settings, explore, rng)
+        if explore and request.is_listed:
+            raise InputError("To explore, give candidates as one list of items that the model knows.")
+        return request
 
     def batches(self, users: Any) -> Iterator[pl.DataFrame]:
         model, candidates = self.model, self.candidates
@@ -87,18 +93,51 @@ class Request:
             yield self.lists(ids[start : start + size], codes[start : start + size])
 
     def lists(self, ids: pl.Series, codes: Ints) -> pl.DataFrame:
-        barred, owed = self.barred(ids, codes), self._owed(ids)
-        if self.is_listed:
-            found = self._reranked(self._among_candidates(ids, codes, barred), owed)
-        elif self.reranking.is_active:
-            found = self._reranked(self._pool(codes, barred, owed), owed)
-        else:
-            found = self._top(codes, np.arange(len(codes)), self.k, self.offered, barred)
-        row, code = found["row"].to_numpy(), found["code"].to_numpy()
+        found = self.found(ids, codes)
+        row, code = found["row"], found["code"]
         rank = np.arange(1, len(row) + 1) - np.searchsorted(row, np.arange(len(ids)))[row]
         item = found["item"] if self.is_listed else self.model.items.decode(code)
         columns = {"user": ids.gather(row), "rank": rank, "item": item, "score": found["score"]}
-        return pl.DataFrame(columns | {"fallback": self.model.is_cold(codes[row], code)})
+        frame = pl.DataFrame(columns | {"fallback": self.model.is_cold(codes[row], code)})
+        if not self.explore:
+            return frame
+        names = f"L{self.rng.bytes(6).hex()}-" + pl.Series(row).cast(pl.String)
+        return frame.with_columns(list=names, propensity=found["propensity"], random=found["random"])
+
+    def found(self, ids: Ids, codes: Ints) -> Found:
+        """The lists as arrays, in order. Without re-ranking no frame is built, which matters for a single list."""
+        barred = self.barred(ids, codes)
+        if self.is_listed or self.reranking.is_active:
+            owed = self._owed(ids)
+            pool = (
+                self._among_candidates(ids, codes, barred)
+                if self.is_listed
+                else self._pool(codes, barred, owed)
+            )
+            found = {c.name: c if c.name == "item" else c.to_numpy() for c in self._reranked(pool, owed)}
+        else:
+            found = self._top(codes, np.arange(len(codes)), self.k, self.offered, barred)
+        return self._explored(found, codes, barred) if self.explore else found
+
+    def _explored(self, found: Found, codes: Ints, barred: Lists) -> Found:
+        row, offered = (
+            found["row"],
+            np.arange(len(self.model.items)) if self.offered is None else self.offered,
+        )
+        code, propensity, random = found["code"].copy(), np.ones(len(row)), np.zeros(len(row), bool)
+        for user, (start, stop) in enumerate(pairwise(np.searchsorted(row, np.arange(len(codes) + 1)))):
+            own, part = (
+                np.unique(barred.items[barred.starts[user] : barred.starts[user + 1]]),
+                slice(start, stop),
+            )
+            if self.offered is not None:
+                own = np.searchsorted(offered, own[among(own, offered)])
+            top = np.searchsorted(offered, code[part])
+            shown, propensity[part], random[part] = explored(top, len(offered), own, self.explore, self.rng)
+            code[part] = offered[shown]
+        score, moved = found["score"].copy(), code != found["code"]
+        score[moved] = self.model.scorer.score(codes[row[moved]], code[moved], self.context)
+        return {"row": row, "code": code, "score": score, "propensity": propensity, "random": random}
 
     @cached_property
     def is_listed(self) -> bool:
@@ -117,7 +156,7 @@ class Request:
             offered = np.setdiff1d(every, items.encode(self.excluded["item"]))
         return offered
 
-    def barred(self, ids: pl.Series, codes: Ints) -> Lists:
+    def barred(self, ids: Ids, codes: Ints) -> Lists:
         barred = self.model.history.barred(np.full_like(codes, -1) if self.include_seen else codes)
         if self.excluded is None or "user" not in self.excluded.columns:
             return barred
@@ -133,31 +172,36 @@ class Request:
     def _floors(self) -> tuple[dict[str, float], list[Mask]]:
         return self.reranking.floor_groups(self.model.item_profiles)
 
-    def _owed(self, ids: pl.Series) -> Ints:
+    def _owed(self, ids: Ids) -> Ints:
         if not self.reranking.floors:
             return np.zeros((len(ids), 0), np.int64)
-        lots = scrambled(np.array([zlib.crc32(one.encode()) for one in as_text(ids)], np.int64)) / 2.0**64
+        lots = (
+            scrambled(np.array([zlib.crc32(one.encode()) for one in _numbered(ids)["key"]], np.int64))
+            / 2.0**64
+        )
         return quotas(self._floors[0], min(self.k, len(self.model.items)), lots)
 
-    def _top(self, codes: Ints, rows: Ints, k: int, offered: Ints | None, barred: Lists) -> pl.DataFrame:
+    def _top(self, codes: Ints, rows: Ints, k: int, offered: Ints | None, barred: Lists) -> Found:
         lists = barred if len(rows) == len(codes) else barred.take(rows)
         items, scores = self.model.scorer.top(codes[rows], k, offered, lists, self.context)
         row, place = np.nonzero(items >= 0)
-        return pl.DataFrame({"row": rows[row], "code": items[row, place], "score": scores[row, place]})
+        return {"row": rows[row], "code": items[row, place], "score": scores[row, place]}
 
     def _pool(self, codes: Ints, barred: Lists, owed: Ints) -> pl.DataFrame:
         """Each user's best items, and the best of each group that is owed a slot in their list."""
-        parts = [self._top(codes, np.arange(len(codes)), self._depth, self.offered, barred)]
+        parts = [pl.DataFrame(self._top(codes, np.arange(len(codes)), self._depth, self.offered, barred))]
         for items, slots in zip(self._floors[1], owed.T, strict=True):
             if slots.any():
                 offered = np.flatnonzero(items) if self.offered is None else self.offered[items[self.offered]]
-                found = self._top(codes, np.flatnonzero(slots), int(slots.max()), offered, barred)
+                found = pl.DataFrame(
+                    self._top(codes, np.flatnonzero(slots), int(slots.max()), offered, barred)
+                )
                 parts.append(
                     found.filter(pl.int_range(pl.len()).over("row") < slots[found["row"].to_numpy()])
                 )
         return pl.concat(parts).unique(["row", "code"], keep="first", maintain_order=True)
 
-    def _among_candidates(self, ids: pl.Series, codes: Ints, barred: Lists) -> pl.DataFrame:
+    def _among_candidates(self, ids: Ids, codes: Ints, barred: Lists) -> pl.DataFrame:
         assert self.candidates is not None
         model, pairs = self.model, self.candidates.with_columns(item_key=as_text(self.candidates["item"]))
         if "user" in pairs.columns:
@@ -193,8 +237,12 @@ class Request:
         return found.with_columns(kept=kept).filter(pl.col("kept") | spare.over("row"))
 
 
-def _numbered(ids: pl.Series) -> pl.DataFrame:
-    return as_text(ids).to_frame("key").with_row_index("row")
+def _numbered(ids: Ids) -> pl.DataFrame:
+    return (
+        as_text(id_column("user", ids) if isinstance(ids, list) else ids)
+        .to_frame("key")
+        .with_row_index("row")
+    )
 
 
 def _items(model: Model, source: Any, what: str) -> pl.DataFrame | None:

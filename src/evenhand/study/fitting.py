@@ -52,7 +52,11 @@ def fit_with(
     reranking = Reranking(**{key: value for key, value in settings.items() if key in Reranking.model_fields})
     reranking.floor_groups(log.item_profiles)  # a misspelt category should fail before the work, not after
     study = _study(
-        log, method, {key: settings[key] for key in settings if key not in reranking.given()}, metric, budget
+        log.apart_from_sample(),
+        method,
+        {key: settings[key] for key in settings if key not in reranking.given()},
+        metric,
+        budget,
     )
     return replace(study, model=study.model.reranked(**reranking.given()))
 

@@ -1,0 +1,1 @@
+"""The HTTP service. Only `store` works without the serve extra."""

@@ -1,0 +1,101 @@
+"""The routes behind the group page."""
+
+from pathlib import Path
+from typing import Annotated
+
+import polars as pl
+from fastapi import APIRouter, HTTPException, Query
+
+from evenhand.data.vocabulary import id_text
+from evenhand.errors import InputError
+from evenhand.group import Ledger, plan
+from evenhand.serve.models import Shelf
+from evenhand.serve.schemas import Choice, Group, Json, Survey, Text
+
+SUGGESTIONS = 8
+Search = Annotated[str, Query(max_length=200)]
+
+
+def group_routes(shelf: Shelf, ledger: Path) -> APIRouter:
+    routes = APIRouter(tags=["groups"])
+
+    @routes.post("/group")
+    def group(body: Group) -> Json:
+        """Plan a list. It changes no turns; recording a choice does."""
+        loaded, names, ratings = shelf.current, list(map(id_text, body.members)), None
+        if body.scores is not None:
+            cells = [
+                (member, option, scores.get(member))
+                for option, scores in body.scores.items()
+                for member in names
+            ]
+            source = pl.DataFrame(cells, {"user": str, "item": str, "score": float}, orient="row")
+        elif loaded is None:
+            raise InputError("No model is being served, so the group must send its own options and scores.")
+        elif loaded.guest_ratings is not None:
+            ratings = loaded.guest_ratings.filter(pl.col("user").is_in(names))
+        book = Ledger(ledger, body.name) if body.name else None
+        made = plan(
+            source if loaded is None or body.scores is not None else loaded.model,
+            body.k,
+            members=body.members,
+            rule=body.rule,
+            veto=body.veto,
+            weights=body.weights,
+            ratings=ratings if ratings is not None and len(ratings) else None,
+            ledger=book,
+        )
+        if book:
+            book.hold(made)
+        return made.to_dict()
+
+    @routes.post("/choice")
+    def choice(body: Choice) -> Json:
+        """Record what a named group chose from its last plan, and say who is next."""
+        book = Ledger(ledger, body.name)
+        if (offer := book.held()) is None:
+            raise HTTPException(404, "That group has no plan. Ask /group for one, with its name.")
+        book.record(offer, body.item, token=body.token)
+        return book.status()
+
+    @routes.post("/survey")
+    def survey(body: Survey) -> Json:
+        """A member's answers about their last outing."""
+        book = Ledger(ledger, body.name)
+        book.feedback(body.member, reaction=body.reaction, considered=body.considered, favoured=body.favoured)
+        return book.status()
+
+    @routes.get("/ledger")
+    def turns(name: Annotated[Text, Query()]) -> Json:
+        """Who is next, and each member's figures."""
+        return Ledger(ledger, name).status()
+
+    @routes.get("/about")
+    def about() -> Json:
+        """What the page needs to know of the model, if there is one."""
+        if (loaded := shelf.current) is None:
+            return {"model": None}
+        facts = loaded.model.about
+        return {
+            "model": {
+                "scale": facts.scale,
+                "feedback": facts.feedback,
+                "folds_in": loaded.model.scorer.kind == "factors",
+            }
+        }
+
+    @routes.get("/users")
+    def users(q: Search = "") -> Json:
+        """A few user ids that start with `q`."""
+        known = pl.Series([], dtype=pl.String) if shelf.current is None else shelf.current.model.users.text
+        return {"users": known.filter(known.str.starts_with(q)).head(SUGGESTIONS).to_list()}
+
+    @routes.get("/items")
+    def items(q: Search = "") -> Json:
+        """The best known items whose title holds `q`, for a guest to rate."""
+        if shelf.current is None:
+            return {"items": []}
+        matches = pl.col("title").str.to_lowercase().str.contains(q.lower(), literal=True)
+        return {"items": shelf.current.catalogue.filter(matches).head(SUGGESTIONS).to_dicts()}
+
+    return routes
