@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from evenhand.biases.auditing import Audit as Audit
     from evenhand.biases.auditing import audit as audit
+    from evenhand.cluster.session import on_cluster as on_cluster
     from evenhand.data.log import Log as Log
     from evenhand.data.reading import read as read
     from evenhand.data.splits import split as split
@@ -63,6 +64,7 @@ _HOMES = {
     "Audit": "biases.auditing",
     "report": "pages.reporting",
     "feedback_loop": "study.loop",
+    "on_cluster": "cluster.session",
     "DR": "factor.dr",
     "DataWarning": "errors",
     "IPS": "factor.ips",

@@ -151,7 +151,8 @@ def test_the_whole_loop_recovers_another_policys_value(run, tmp_path):
     truth = policy["truth"].mean() * np.mean([1, 1 / 2, 1 / 3])
     assert value.low < truth < value.high < value.low + 0.15
     study = eh.fit(log, "calibrated")
-    assert (study.evidence, len(study.log) + len(log.random)) == ("random sample", len(log))
+    assert study.evidence == "random sample"
+    assert study.model.history.user_counts.sum() + len(log.random) == len(log)
 
 
 def test_a_replaced_model_is_picked_up_and_a_broken_one_is_not(serve, model, rating_world, tmp_path):

@@ -7,7 +7,7 @@ import evenhand as eh
 from evenhand import worlds
 from evenhand.data.lists import Lists
 from evenhand.data.log import Rows
-from evenhand.solver.executor import Threads
+from evenhand.executor import Threads
 from evenhand.solver.grid import Block
 from evenhand.solver.losses import LogLoss, SquaredLoss
 from evenhand.solver.priors import Prior

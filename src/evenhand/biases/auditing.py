@@ -17,6 +17,7 @@ from evenhand.biases.social import social
 from evenhand.biases.unfairness import unfairness
 from evenhand.data.log import Log
 from evenhand.data.reading import as_log
+from evenhand.data.splits import some_users
 from evenhand.data.table import Source
 from evenhand.display import Displayed
 from evenhand.errors import unknown_name
@@ -24,6 +25,7 @@ from evenhand.model.model import Model
 from evenhand.progress import listening, track
 from evenhand.propensity import Curve, position_curve
 
+MOST_GATHERED = 1_000_000  # rows of a sharded log
 CHECKS = (selection, exposure, conformity, position, popularity, unfairness, social, habit)
 
 
@@ -70,7 +72,8 @@ class Audit(Displayed):
 
 def audit(log: Log | Source, model: Model | None = None, *, k: int = 10) -> Audit:
     """Which biases are in this log, and how large. With a model, also what its lists of `k` favour."""
-    log, findings = as_log(log), []
+    log, findings = as_log(log, may_be_sharded=True), []
+    log = some_users(log, 0, MOST_GATHERED) if log.is_sharded else log
     for check in track(CHECKS, "Auditing"):
         with listening(None):
             findings.append(check(log))

@@ -34,31 +34,35 @@ def fit(
     floors: o.Floors = None,
     floors_by: o.FloorsBy = None,
     report: Annotated[
-        Path | None, Option(metavar="FILE", help="The report; by default MODEL/report.html.")
+        Path | None, Option(metavar="FILE", help="The report; by default, in the model's folder.")
     ] = None,
+    plain: Annotated[bool, Option("--plain", help="One fit, with no tuning, comparison or report.")] = False,
+    cluster: o.Cluster = None,
     seed: o.Seed = 0,
     as_json: o.Json = False,
 ) -> None:
     """Train a debiased model, and compare it with the naive fit."""
-    from evenhand.model.folder import check_target
+    from evenhand.cluster.session import on_cluster
+    from evenhand.model.folder import REPORT, check_target
     from evenhand.study.fitting import fit_with
 
     check_target(out)
     o.check_report(report)
     given = {"seed": seed} | o.settings(settings) | o.reranking(popularity, floors, floors_by)
-    data = o.read_log(
-        log,
-        columns,
-        random=random,
-        users=users,
-        items=items,
-        social=social,
-        feedback=feedback,
-        threshold=threshold,
-    )
-    study = fit_with(data, method, given, metric=metric, budget=budget)
+    with on_cluster(cluster):
+        data = o.read_log(
+            log,
+            columns,
+            random=random,
+            users=users,
+            items=items,
+            social=social,
+            feedback=feedback,
+            threshold=threshold,
+        )
+        study = fit_with(data, method, given, metric=metric, budget=budget, tune=not plain)
     study.model.save(out)
-    write_report(study, report or out / "report.html")
+    write_report(study, report or (None if plain else out / REPORT))
     if as_json:
         return show_json(study.to_dict() | {"out": str(out)})
     show_study(study)

@@ -50,6 +50,9 @@ FloorsBy = Annotated[
 Explore = Annotated[
     float, Option(min=0, max=1, metavar="SHARE", help="Fill this share of the slots at random.")
 ]
+Cluster = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster, or on a 'local' one.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 

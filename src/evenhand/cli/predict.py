@@ -45,6 +45,7 @@ def recommend(
     include_seen: Annotated[
         bool, Option("--include-seen", help="Also offer what was rated or clicked.")
     ] = False,
+    cluster: o.Cluster = None,
     explore: o.Explore = 0.0,
     seed: Annotated[int | None, Option(min=0, metavar="N", help="For --explore. By default, fresh.")] = None,
     popularity: o.Popularity = None,
@@ -56,6 +57,7 @@ def recommend(
     as_json: o.Json = False,
 ) -> None:
     """List each user's best items."""
+    from evenhand.cluster.session import on_cluster
     from evenhand.study.loading import load
 
     o.refuse_overwrite(out, candidates, exclude, users, items)
@@ -71,7 +73,8 @@ def recommend(
         seed=seed,
         **o.reranking(popularity, floors, floors_by),
     )
-    deliver((_with_titles(loaded, batch) for batch in batches), out, as_json, "recommendations")
+    with on_cluster(cluster):
+        deliver((_with_titles(loaded, batch) for batch in batches), out, as_json, "recommendations")
 
 
 def _with_titles(model: Model, batch: pl.DataFrame) -> pl.DataFrame:

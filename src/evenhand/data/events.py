@@ -9,6 +9,7 @@ import polars as pl
 
 from evenhand.arrays import Floats, Mask
 from evenhand.data import values
+from evenhand.data.frames import Kind
 from evenhand.data.log import ANYONE
 from evenhand.data.profiles import as_feature
 from evenhand.data.roles import ROLES, Roles, missing_role
@@ -31,6 +32,18 @@ class Events:
     unused: list[str]
     notes: list[str]
     where: str
+    kind: Kind
+
+    def outline(self) -> Events:
+        """Only the distinct ids and positions, and enough outcomes to show their kind."""
+        ids = {role: Coded(used := coded.used(), np.arange(len(used))) for role, coded in self.ids.items()}
+        numbers = {}
+        if (outcome := self.numbers.get("outcome")) is not None:
+            low, high = outcome.min(), outcome.max()
+            numbers["outcome"] = np.array([low, high, outcome[((outcome > low) & (outcome < high)).argmax()]])
+        if "position" in self.numbers:
+            numbers["position"] = pl.Series(self.numbers["position"]).unique().to_numpy()
+        return replace(self, ids=ids, numbers=numbers, context=None)
 
 
 def read_events(table: Table, roles: Roles, *, like: Events | None = None) -> Events:
@@ -49,7 +62,7 @@ def read_events(table: Table, roles: Roles, *, like: Events | None = None) -> Ev
     ids.setdefault("user", Coded(pl.Series([ANYONE]), np.zeros(len(frame), np.int32)))
     context = pl.DataFrame([as_feature(frame[name]) for name in features]) if features else None
     unused = [name for name in free if name not in features]
-    events = Events(ids, numbers, context, columns, unused, notes, table.where)
+    events = Events(ids, numbers, context, columns, unused, notes, table.where, table.kind)
     if kept.all():
         return events
     rows = np.flatnonzero(kept)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -100,6 +100,8 @@ def _part(column: Floats | None, part: slice) -> Floats | None:
 class Log:
     """An interaction log with its side tables. Make one with `evenhand.read`."""
 
+    is_sharded: ClassVar[bool] = False
+
     rows: Rows
     users: Vocabulary
     items: Vocabulary
@@ -160,6 +162,23 @@ class Log:
         """Some of the rows, with the same ids and side tables."""
         return replace(self, rows=self.rows.take(which))
 
+    # These four are all that code may ask of the rows if it is to work on a cluster too.
+
+    def each_part(self, work: Callable[[Rows], Any]) -> list[Any]:
+        """`work` on the rows of each run of users. On one machine there is one run."""
+        return [work(self.rows)]
+
+    def where(self, keep: Callable[[Rows], Mask]) -> Log:
+        return self.take(keep(self.rows))
+
+    def gathered(self, keep: Callable[[Rows], Mask] | None = None) -> Log:
+        """Some rows, or all, on this machine."""
+        return self if keep is None else self.where(keep)
+
+    def in_one_place(self, work: Callable[[Log], Any]) -> Any:
+        """`work` on the whole log, by one machine."""
+        return work(self)
+
     def of_users(self, kept: Mask) -> Log:
         """The log of only these users, who are coded afresh."""
         code = np.cumsum(kept, dtype=np.int32) - 1
@@ -168,13 +187,14 @@ class Log:
             rows = rows.take(kept[rows.user])
             return replace(rows, user=code[rows.user])
 
+        own = self.gathered(lambda rows: kept[rows.user])
         return replace(
-            self,
-            rows=theirs(self.rows),
+            own,
+            rows=theirs(own.rows),
             users=Vocabulary(self.users.ids.filter(kept)),
             random=(self.random and theirs(self.random)) or None,
             user_profiles=self.user_profiles and self.user_profiles.take(np.flatnonzero(kept)),
-            social=self.social and self.social.among(kept),
+            social=self.social and self.social.within(kept),
         )
 
     def extended(self, users: pl.Series, items: pl.Series) -> Log:
@@ -200,16 +220,18 @@ class Log:
         """Without the rows that the random sample repeats, as it does when both come from the same lists."""
         if self.random is None or self.random.list is None or self.rows.list is None:
             return self
-        own, drawn = (
-            (np.asarray(rows.list, np.int64) << 32) | rows.item for rows in (self.rows, self.random)
-        )
-        repeated = np.isin(own, drawn)
+
+        def keys(rows: Rows) -> Ints:
+            return (np.asarray(rows.list, np.int64) << 32) | rows.item
+
+        drawn = keys(self.random)
+        others = sum(self.each_part(lambda rows: np.isin(keys(rows), drawn, invert=True).sum()))
+        if others == len(self):
+            return self
         return (
-            self.take(~repeated)
-            if 0 < repeated.sum() < len(self)
+            self.where(lambda rows: np.isin(keys(rows), drawn, invert=True))
+            if others
             else self.with_random(None)
-            if repeated.any()
-            else self
         )
 
     def with_random(self, random: Rows | None) -> Log:

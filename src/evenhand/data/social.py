@@ -9,6 +9,7 @@ import polars as pl
 
 from evenhand.arrays import Floats, Ints, Mask
 from evenhand.data.frames import Kind
+from evenhand.data.lists import among
 from evenhand.data.roles import Roles
 from evenhand.data.table import Source, open_table
 from evenhand.data.values import numbers, refuse
@@ -23,11 +24,24 @@ class Graph:
     source: Ints
     target: Ints
     weight: Floats
+    left_out: str = "nothing"
+
+    def in_words(self, rows: Ints) -> str:
+        """`rows` is each user's number of rows in the log."""
+        forth, back = (
+            (a.astype(np.int64) << 32) | b
+            for a, b in ((self.source, self.target), (self.target, self.source))
+        )
+        linked = np.bincount(np.concatenate([self.source, self.target]), minlength=len(rows)) > 0
+        return (
+            f"The graph has {len(self):,} links, {(~among(back, forth)).sum():,} of them one-way, and "
+            f"{(linked & (rows == 0)).sum():,} linked people with no rows in the log. Left out: {self.left_out}."
+        )
 
     def __len__(self) -> int:
         return len(self.source)
 
-    def among(self, kept: Mask) -> Graph:
+    def within(self, kept: Mask) -> Graph:
         """The links between these users, who are coded afresh."""
         code, inside = np.cumsum(kept, dtype=np.int32) - 1, kept[self.source] & kept[self.target]
         return Graph(code[self.source[inside]], code[self.target[inside]], self.weight[inside])
@@ -43,20 +57,16 @@ class LinkTable:
     where: str
     kind: Kind
 
-    def graph(self, users: Vocabulary, active: Ints) -> tuple[Graph, str]:
-        """The graph, and a note that counts its oddities. `active` is each user's number of rows."""
+    def graph(self, users: Vocabulary) -> Graph:
         source, target = users.encode(self.source), users.encode(self.target)
         named = (source >= 0) & (target >= 0)
         proper = named & (source != target)
-        keys, first = np.unique((source[proper].astype(np.int64) << 32) | target[proper], return_index=True)
-        graph = Graph(source[proper][first], target[proper][first], self.weight[proper][first])
-        one_way = np.isin((graph.target.astype(np.int64) << 32) | graph.source, keys, invert=True).sum()
-        silent = np.count_nonzero(active[np.union1d(graph.source, graph.target)] == 0)
-        return graph, (
-            f"{self.where} has {len(graph):,} links, {one_way:,} of them one-way, and {silent:,} linked people "
-            f"with no rows in the log. Left out: {(named & ~proper).sum():,} self-links, "
-            f"{proper.sum() - len(graph):,} repeats and {(~named).sum():,} links with a missing id."
+        _, first = np.unique((source[proper].astype(np.int64) << 32) | target[proper], return_index=True)
+        left_out = (
+            f"{(named & ~proper).sum():,} self-links, {proper.sum() - len(first):,} repeats "
+            f"and {(~named).sum():,} links with a missing id"
         )
+        return Graph(source[proper][first], target[proper][first], self.weight[proper][first], left_out)
 
 
 def read_links(source: Source, roles: Roles) -> LinkTable:

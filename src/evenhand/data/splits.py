@@ -8,6 +8,7 @@ import polars as pl
 
 from evenhand.arrays import Floats, Mask
 from evenhand.data.log import Log, Rows
+from evenhand.data.reading import as_log
 from evenhand.errors import InputError, unknown_name
 
 By: TypeAlias = Literal["random", "user", "time", "latest"]
@@ -34,7 +35,7 @@ def split(log: Log, by: By = "random", test: float = 0.2, seed: int = 0) -> tupl
         raise unknown_name("way to split", by, get_args(By))
     if not 0 < test < 1:
         raise InputError(f"test is a share between 0 and 1, not {test}.")
-    rows = log.rows
+    rows = as_log(log).rows
     if by in ("time", "latest"):
         if rows.time is None:
             raise InputError("The log has no time column. Name it with --column time=NAME.")
@@ -67,7 +68,7 @@ def part_of(log: Log, kept: Mask) -> Log:
 def some_users(log: Log, seed: int, rows: int) -> Log:
     """Whole users, those of the random sample first, up to about this many rows."""
     if len(log) <= 1.5 * rows:
-        return log
+        return log.gathered()
     rng = np.random.default_rng(seed)
     turn = rng.random(len(log.users))
     if log.random is not None:

@@ -9,6 +9,7 @@ from pydantic import Field
 from evenhand.arrays import Floats
 from evenhand.data.log import Log, Rows
 from evenhand.data.splits import lots
+from evenhand.executor import single_threaded_blas
 from evenhand.factor.calibrated import recalibrated
 from evenhand.factor.imputed import IMPUTED_CAUTION
 from evenhand.factor.metarisk import PER_ID, Adam, MetaRisk, Parameters, SampleLoss
@@ -18,7 +19,6 @@ from evenhand.model.link import Link
 from evenhand.model.scorer import Scorer
 from evenhand.progress import track
 from evenhand.solver.adjoint import TrialSweep
-from evenhand.solver.executor import single_threaded_blas
 from evenhand.solver.grid import SIDES
 from evenhand.solver.losses import LogLoss, sigmoid
 from evenhand.solver.risk import AllPairs, Risk
@@ -81,6 +81,9 @@ class AutoDebias(FactorMethod):
             runs, [1 / len(runs)] * len(runs), Link.sigmoid(), runs[0].details | details
         )
         return recalibrated(joined, log)
+
+    def needs_all_rows(self) -> bool:
+        return True
 
     def _run(self, log: Log, near: Scorer | None) -> FactorScorer:
         assert log.random is not None

@@ -45,6 +45,9 @@ class Deconfounding(Imputation):
     def solved(self, log: Log, risk: Risk, near: Scorer | None = None, between: Any = None) -> Solver:
         return super().solved(log, risk, near, Balancing(self.balance, self.seed) if self.balance else None)
 
+    def needs_all_rows(self) -> bool:
+        return self.conformity or self.exposure > 0
+
     def walker(self) -> Node2Vec:
         return super().walker().changed(p=self.p, q=self.q, directed=self.directed)
 

@@ -12,7 +12,7 @@ from evenhand.arrays import Floats, Ints
 from evenhand.data.features import Encoder
 from evenhand.data.levels import level_edges, level_of
 from evenhand.data.log import Rows
-from evenhand.solver.executor import Threads
+from evenhand.executor import Threads
 from evenhand.solver.grid import ITEMS, USERS, Block, Side
 from evenhand.solver.losses import Loss
 from evenhand.solver.risk import AllPairs, Risk

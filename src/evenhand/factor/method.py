@@ -65,6 +65,9 @@ class FactorMethod(Method):
         log = self.prepared(log)
         return self.scorer(self.solved(log, self.risk(log), near), self.describe(log) | details)
 
+    def needs_all_rows(self) -> bool:
+        return self.conformity
+
     def unherded(self, log: Log) -> tuple[Log, dict[str, Any]]:
         if not self.conformity:
             return log, {}

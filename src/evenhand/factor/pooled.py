@@ -17,6 +17,9 @@ class Pooled(FactorMethod):
 
     sample_weight: float = Field(default=1.0, gt=0, description="How many logged rows a random one is worth.")
 
+    def needs_all_rows(self) -> bool:
+        return True
+
     def prepared(self, log: Log) -> Log:
         assert log.random is not None
         sample = log.random.take(log.random.outcome > 0) if log.feedback == "positives" else log.random

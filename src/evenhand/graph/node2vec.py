@@ -15,12 +15,12 @@ from evenhand.data.roles import Roles
 from evenhand.data.social import Graph, read_links
 from evenhand.data.table import Source
 from evenhand.data.vocabulary import Vocabulary
+from evenhand.executor import threads
 from evenhand.graph.adjacency import Adjacency
 from evenhand.graph.skipgram import BLOCKS, sorted_pairs, train_cell
 from evenhand.graph.walks import walk
 from evenhand.progress import track
 from evenhand.settings import Settings
-from evenhand.solver.executor import threads
 from evenhand.solver.vectors import LANES, aligned_zeros, width_token
 
 STEPS_PER_ROUND = 400_000  # of the walks; only this many are in memory at once
@@ -103,7 +103,7 @@ def node2vec(links: Source, **settings: Any) -> Frame:
     """The columns user and vector, from a table of user, friend and perhaps weight. See `Node2Vec` for the settings."""
     method, table = Node2Vec(**settings), read_links(links, Roles())
     users = Vocabulary.of([table.source, table.target])
-    vectors = method.embed(table.graph(users, np.ones(len(users)))[0], len(users))
+    vectors = method.embed(table.graph(users), len(users))
     return to_kind(pl.DataFrame({"user": users.ids, "vector": np.ascontiguousarray(vectors)}), table.kind)
 
 

@@ -16,6 +16,7 @@ from evenhand.data.roles import Roles
 from evenhand.data.table import Source
 from evenhand.data.vocabulary import Vocabulary, id_text
 from evenhand.errors import InputError
+from evenhand.executor import threads
 from evenhand.group.ledger import Ledger
 from evenhand.group.plans import Plan
 from evenhand.group.predictions import Seen, predict, with_tastes
@@ -25,7 +26,6 @@ from evenhand.group.rule import Occasion
 from evenhand.group.rules import rule_named
 from evenhand.group.sheets import read_scores
 from evenhand.model.model import Model, check_k
-from evenhand.solver.executor import threads
 
 MOST_MEMBERS = 100
 MOST_SLOTS = 1000

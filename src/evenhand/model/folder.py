@@ -28,6 +28,7 @@ from evenhand.errors import InputError
 FORMAT = "evenhand-model"
 VERSION = 1
 MANIFEST = "model.json"
+REPORT = "evenhand-report.html"
 _DATA_FILE = re.compile(r"[a-z]+-[0-9a-f]{16}\.(safetensors|parquet)")
 _ABANDONED_AFTER_SECONDS = 3600
 
@@ -54,6 +55,7 @@ def write(path: Path, saved: Saved) -> None:
     if (path / MANIFEST).exists():
         old = set(_manifest(path).get("files", ()))
         new = _write_into(path, saved)
+        (path / REPORT).unlink(missing_ok=True)  # it describes the old model
         for file in path.iterdir():
             if (
                 _DATA_FILE.fullmatch(file.name)

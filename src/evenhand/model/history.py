@@ -30,21 +30,27 @@ class History:
 
     @classmethod
     def of(cls, log: Log, used_sample: bool) -> History:
+        height, anonymous = len(log.users), log.anonymous
+        repeats = log.feedback == "impressions" or anonymous
+        timed = repeats and log.rows.time is not None
+
         def lists(rows: Rows) -> Lists:
-            if log.feedback == "impressions" or log.anonymous:
-                rows = rows.take((rows.outcome > 0) & (not log.anonymous))
-            return Lists.of(rows.user, rows.item, len(log.users))
+            kept = (rows.outcome > 0) & (not anonymous) if repeats else slice(None)
+            return Lists.of(rows.user[kept], rows.item[kept], height)
+
+        def prints(rows: Rows) -> Ints:
+            return fingerprints(rows, timed=timed)
 
         nothing = log.rows.take(np.arange(0))
-        sample = log.random or nothing
-        impressions = log.rows if log.feedback == "impressions" or log.anonymous else nothing
-        timed = bool(impressions) and impressions.time is not None
-        used = sample if used_sample else nothing
+        sample, seen = log.random or nothing, log.each_part(lists)
+        logged = np.concatenate(log.each_part(prints)) if repeats else prints(nothing)
         return cls(
-            lists(log.rows),
+            Lists(
+                np.sum([part.starts for part in seen], axis=0), np.concatenate([part.items for part in seen])
+            ),
             lists(sample),
-            np.sort(fingerprints(impressions, timed=timed)),
-            np.sort(fingerprints(used, timed=timed)),
+            np.sort(logged),
+            np.sort(prints(sample if used_sample else nothing)),
             log.user_counts,
             log.item_counts,
             timed,

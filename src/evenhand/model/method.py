@@ -28,10 +28,19 @@ class Method(Settings):
 
     def fit(self, log: Log | Source) -> Model:
         """One plain fit with these settings. `evenhand.fit` also tunes them."""
-        log = as_log(log)
+        log = as_log(log, may_be_sharded=True)
         log = log.apart_from_sample() if self.uses_sample(log) else log
         self.check(log)
-        return Model.of(log, self.train(log), self.name, self.model_dump(mode="json"), self.uses_sample(log))
+        return Model.of(
+            log, self.trained(log), self.name, self.model_dump(mode="json"), self.uses_sample(log)
+        )
+
+    def trained(self, log: Log) -> Scorer:
+        return log.in_one_place(self.train) if self.needs_all_rows() else self.train(log)
+
+    def needs_all_rows(self) -> bool:
+        """Whether training reads rows other than through the solver. On a cluster, one worker then does it."""
+        return False
 
     @abstractmethod
     def train(self, log: Log, near: Scorer | None = None) -> Scorer:

@@ -10,7 +10,7 @@ from evenhand.arrays import Ints
 from evenhand.data.lists import Lists
 from evenhand.data.log import Log, Rows
 from evenhand.data.profiles import Profiles, read_profiles
-from evenhand.data.reading import read
+from evenhand.data.reader import Reader
 from evenhand.data.roles import Roles
 from evenhand.data.table import Source
 from evenhand.data.vocabulary import Vocabulary
@@ -29,7 +29,7 @@ def with_profiles(model: Model, users: Source | None, items: Source | None) -> M
 
 
 def fold_in(model: Model, source: Source | Log, alone: bool) -> Model:
-    log = source if isinstance(source, Log) else read(source, feedback=model.about.feedback)
+    log = source if isinstance(source, Log) else Reader(feedback=model.about.feedback).read(source)
     item = model.items.encode(log.items.ids)[log.rows.item]
     if (item < 0).any():
         warnings.warn(

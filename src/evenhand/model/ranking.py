@@ -19,8 +19,8 @@ from evenhand.data.pairs import id_list, is_table
 from evenhand.data.profiles import as_feature
 from evenhand.data.vocabulary import as_text, id_column
 from evenhand.errors import InputError, unknown_name
+from evenhand.executor import in_waves
 from evenhand.model.model import Model, check_k
-from evenhand.progress import track
 from evenhand.rerank.exploration import explored
 from evenhand.rerank.floors import quotas, reserved
 from evenhand.rerank.popularity import POOL, against_popularity
@@ -89,11 +89,15 @@ class Request:
         size = max(
             1, BATCH_ROWS // max(len(candidates) if crossed and candidates is not None else self._depth, 1)
         )
-        for start in track(range(0, max(len(ids), 1), size), "Recommending"):
-            yield self.lists(ids[start : start + size], codes[start : start + size])
+        starts = range(0, max(len(ids), 1), size)
+        jobs = [
+            (ids[n : n + size], codes[n : n + size], rng)
+            for n, rng in zip(starts, self.rng.spawn(len(starts)), strict=True)
+        ]
+        return in_waves(lambda job, request: request.lists(*job), jobs, "Recommending", self)
 
-    def lists(self, ids: pl.Series, codes: Ints) -> pl.DataFrame:
-        found = self.found(ids, codes)
+    def lists(self, ids: pl.Series, codes: Ints, rng: np.random.Generator) -> pl.DataFrame:
+        found = self.found(ids, codes, rng)
         row, code = found["row"], found["code"]
         rank = np.arange(1, len(row) + 1) - np.searchsorted(row, np.arange(len(ids)))[row]
         item = found["item"] if self.is_listed else self.model.items.decode(code)
@@ -101,10 +105,10 @@ class Request:
         frame = pl.DataFrame(columns | {"fallback": self.model.is_cold(codes[row], code)})
         if not self.explore:
             return frame
-        names = f"L{self.rng.bytes(6).hex()}-" + pl.Series(row).cast(pl.String)
+        names = f"L{rng.bytes(6).hex()}-" + pl.Series(row).cast(pl.String)
         return frame.with_columns(list=names, propensity=found["propensity"], random=found["random"])
 
-    def found(self, ids: Ids, codes: Ints) -> Found:
+    def found(self, ids: Ids, codes: Ints, rng: np.random.Generator | None = None) -> Found:
         """The lists as arrays, in order. Without re-ranking no frame is built, which matters for a single list."""
         barred = self.barred(ids, codes)
         if self.is_listed or self.reranking.is_active:
@@ -117,9 +121,9 @@ class Request:
             found = {c.name: c if c.name == "item" else c.to_numpy() for c in self._reranked(pool, owed)}
         else:
             found = self._top(codes, np.arange(len(codes)), self.k, self.offered, barred)
-        return self._explored(found, codes, barred) if self.explore else found
+        return self._explored(found, codes, barred, rng or self.rng) if self.explore else found
 
-    def _explored(self, found: Found, codes: Ints, barred: Lists) -> Found:
+    def _explored(self, found: Found, codes: Ints, barred: Lists, rng: np.random.Generator) -> Found:
         row, offered = (
             found["row"],
             np.arange(len(self.model.items)) if self.offered is None else self.offered,
@@ -133,7 +137,7 @@ class Request:
             if self.offered is not None:
                 own = np.searchsorted(offered, own[among(own, offered)])
             top = np.searchsorted(offered, code[part])
-            shown, propensity[part], random[part] = explored(top, len(offered), own, self.explore, self.rng)
+            shown, propensity[part], random[part] = explored(top, len(offered), own, self.explore, rng)
             code[part] = offered[shown]
         score, moved = found["score"].copy(), code != found["code"]
         score[moved] = self.model.scorer.score(codes[row[moved]], code[moved], self.context)

@@ -3,8 +3,9 @@ from typing import ClassVar, Literal
 import polars as pl
 from pydantic import Field
 
-from evenhand.data.log import Log
-from evenhand.neural.method import ClickMethod, slot_feature
+from evenhand.data.log import Rows
+from evenhand.neural.fields import SLOT_FIELD
+from evenhand.neural.method import ClickMethod
 
 
 class DeepFM(ClickMethod):
@@ -16,8 +17,10 @@ class DeepFM(ClickMethod):
         default="ignore", description="As a feature, it is fixed at the top slot when scoring."
     )
 
-    def context(self, log: Log) -> pl.DataFrame | None:
-        given = super().context(log)
-        if self.position == "ignore" or log.rows.position is None:
+    def context(self, rows: Rows) -> pl.DataFrame | None:
+        given = super().context(rows)
+        if self.position == "ignore" or rows.position is None:
             return given
-        return pl.DataFrame([*(() if given is None else given), slot_feature(log)])
+        return pl.DataFrame(
+            [*(() if given is None else given), pl.Series(SLOT_FIELD, rows.position).cast(pl.String)]
+        )

@@ -2,7 +2,6 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from evenhand.arrays import Mask
 from evenhand.data.log import Log
 from evenhand.neural.method import ClickMethod
 from evenhand.solver.losses import logit
@@ -28,7 +27,7 @@ class ESMM(ClickMethod):
         levels = {"first_level": float(logit(clicks)), "level": float(logit(second))}
         return {"network": "funnel", "converts": self.converts(log), "estimator": None} | levels
 
-    def base(self, log: Log, held: Mask) -> None:
+    def base(self, log: Log, taught: Any) -> None:
         """A factor fit of the clicks is no start for either factor of their product."""
 
     def converts(self, log: Log) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -12,13 +11,15 @@ import polars as pl
 from pydantic import Field, PositiveInt, field_serializer, field_validator
 
 from evenhand.arrays import Mask
-from evenhand.data.log import Feedback, Log
+from evenhand.data.log import Feedback, Log, Rows
 from evenhand.errors import InputError
+from evenhand.factor.method import SMALL_LOG
 from evenhand.factor.naive import Naive
 from evenhand.factor.scorer import FactorScorer
 from evenhand.model.method import Method
 from evenhand.model.scorer import Scorer
-from evenhand.neural.fields import SLOT_FIELD, Layout, Owner
+from evenhand.neural.fields import Layout, Owner
+from evenhand.propensity.position import seen_by_slot
 from evenhand.solver.losses import logit
 
 HELD_OUT_SHARE = 0.05
@@ -80,20 +81,20 @@ class ClickMethod(Method):
         """The network's name in `networks.NETWORKS`, and its own settings."""
         return {"network": "single"}
 
-    def base(self, log: Log, held: Mask) -> FactorScorer | None:
+    def base(self, log: Log, taught: Callable[[Rows], Mask]) -> FactorScorer | None:
         """Ids are sparse, and the solver's learned ridge fits them better than gradient steps do."""
         if self.warm_start is False or (self.warm_start is None and "epochs" in self.model_fields_set):
             return None
         method = Naive(
             factors=self.embedding, features=self.features, position=self.models_position(log), seed=self.seed
         )
-        return method.scorer(method.solved(log.take(~held), method.risk(log)), {})
+        return method.scorer(method.solved(log.where(taught), method.risk(log)), {})
 
     def models_position(self, log: Log) -> bool:
         return False
 
-    def context(self, log: Log) -> pl.DataFrame | None:
-        return log.rows.context if self.features else None
+    def context(self, rows: Rows) -> pl.DataFrame | None:
+        return rows.context if self.features else None
 
     def variants(self, log: Log) -> list[dict[str, Any]]:
         return [{"regularization": 8.0}]
@@ -116,16 +117,24 @@ class ClickMethod(Method):
         from evenhand.neural.scorer import ClickScorer
         from evenhand.neural.trainer import Schedule, trained
 
-        layout, tables, data = self._encoded(log)
+        layout, tables = self._layout(log)
         share = min(HELD_OUT_SHARE, MOST_HELD_OUT / len(log)) if self.patience and self.epochs > 1 else 0
-        data["held"] = np.random.default_rng(self.seed).permutation(len(log)) < int(share * len(log))
-        base = self.base(log, data["held"])
+
+        def held(rows: Rows) -> Mask:
+            count = int(share * len(rows))
+            return (
+                np.random.default_rng(self.seed).permutation(len(rows)) < count
+                if count
+                else np.zeros(len(rows), bool)
+            )
+
+        def columns(rows: Rows) -> dict[str, Any]:
+            return self._columns(layout, rows) | {"held": held(rows)}
+
+        base = self.base(log, lambda rows: ~held(rows))
         spec: dict[str, Any] = self._spec(log, layout) | ({"level": 0.0} if base else {})
         if base and "seen" in base.details:
             spec["seen"] = base.details["seen"]
-        settings = self.model_dump_json(exclude={"epochs", "device", "checkpoint"}).encode() + bytes(
-            base is None
-        )
         schedule = Schedule(
             self.epochs,
             self.batch or int(np.clip(len(log) // 200, 128, 4096)),
@@ -135,15 +144,18 @@ class ClickMethod(Method):
             self.regularization,
             self.seed,
             self.checkpoint,
-            "-".join(str(zlib.crc32(part)) for part in (settings, *data.values(), *tables.values()))
-            if self.checkpoint
-            else "",
+            self.model_dump_json(exclude={"epochs", "device", "checkpoint"}) + str(base is None),
         )
         with torch.random.fork_rng([]):
             torch.manual_seed(self.seed)
             embedding, network = Embedding(layout, self.embedding, tables), NETWORKS[spec["network"]](spec)
             embedding.set_base(base.vectors if base else None)
-            details = trained(embedding, network, data, schedule, self.device)
+            modules = torch.nn.ModuleDict({"embedding": embedding, "network": network})
+            if log.is_sharded:
+                details = log.trained_together(modules, columns, schedule, self.device)  # type: ignore[attr-defined]
+            else:
+                details = trained(modules, columns(log.rows), schedule, self.device)
+            modules.eval().requires_grad_(False)
         if len(network.log_seen):
             details["seen"] = [1.0, *network.log_seen.exp().tolist()]
         scorer = ClickScorer(
@@ -158,8 +170,8 @@ class ClickMethod(Method):
             scorer.centre(next(active), next(active), np.random.default_rng(self.seed))
         return scorer
 
-    def _encoded(self, log: Log) -> tuple[Layout, dict[str, Any], dict[str, Any]]:
-        rows, profiles = log.rows, (log.user_profiles, log.item_profiles)
+    def _layout(self, log: Log) -> tuple[Layout, dict[str, Any]]:
+        profiles = log.user_profiles, log.item_profiles
         people, things = (
             one.take(np.append(np.arange(len(one.frame)), -1)).features if one and self.features else None
             for one in profiles
@@ -167,14 +179,17 @@ class ClickMethod(Method):
         frames: dict[Owner, pl.DataFrame | None] = {
             "user": people,
             "item": things,
-            "context": self.context(log),
+            "context": self.context(log.rows),
         }
         layout, tables = Layout.of(log, frames), {}
         owners: tuple[Owner, Owner] = "user", "item"
         for owner, counts in zip(owners, (log.user_counts, log.item_counts), strict=True):
             codes = np.append(np.arange(len(counts)), -1)
             tables[f"{owner}_index"], tables[f"{owner}_weight"] = layout.encode(owner, frames[owner], codes)
-        index, weight = layout.encode("context", frames["context"], rows.user)
+        return layout, tables
+
+    def _columns(self, layout: Layout, rows: Rows) -> dict[str, Any]:
+        index, weight = layout.encode("context", self.context(rows), rows.user)
         data = {
             "user": rows.user,
             "item": rows.item,
@@ -186,11 +201,7 @@ class ClickMethod(Method):
             else rows.position.astype(np.int32),
             "conversion": rows.outcome if rows.conversion is None else rows.conversion * rows.outcome,
         }
-        return (
-            layout,
-            tables,
-            {name: np.require(column, requirements=["C", "W"]) for name, column in data.items()},
-        )
+        return {name: np.require(column, requirements=["C", "W"]) for name, column in data.items()}
 
     def _spec(self, log: Log, layout: Layout) -> dict[str, Any]:
         rows, seen = log.rows, np.ones(1)
@@ -199,7 +210,8 @@ class ClickMethod(Method):
                 np.bincount(rows.position, part, len(log.slots)) for part in (rows.outcome, None)
             )
             rates = (clicks + 5 * rows.outcome.mean() + 1e-9) / (shown + 5)
-            seen = np.minimum(rates / rates[0], 1)
+            # A small log has too few steps to unlearn the raw rates, and its curve is quick to fit.
+            seen = np.array((len(log) < SMALL_LOG and seen_by_slot(log)) or np.minimum(rates / rates[0], 1))
         level = rows.outcome.mean() / (seen[rows.position].mean() if len(seen) > 1 else 1)
         shape = {
             "fields": len(layout.fields),
@@ -208,7 +220,3 @@ class ClickMethod(Method):
         }
         start = {"seen": seen.tolist(), "level": float(logit(min(level, 0.99)))}
         return shape | start | {"backbone": self.backbone, "hidden": list(self.hidden)} | self.head(log)
-
-
-def slot_feature(log: Log) -> pl.Series:
-    return pl.Series(SLOT_FIELD, log.rows.position).cast(pl.String)

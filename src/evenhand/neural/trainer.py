@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import zlib
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,17 +35,18 @@ class Schedule:
 
 
 class Trainer:
-    def __init__(
-        self, embedding: Embedding, network: Single, data: dict[str, Tensor], schedule: Schedule
-    ) -> None:
+    def __init__(self, model: Any, data: dict[str, Tensor], schedule: Schedule) -> None:
         """`data` has these columns: user, item, the context's index and weight, click, slot, conversion, held."""
-        self.embedding, self.network, self.data, self.schedule = embedding, network, data, schedule
-        self.model = nn.ModuleDict({"embedding": embedding, "network": network})
+        embedding, network = model["embedding"], model["network"]
+        self.model, self.data, self.schedule = model, data, schedule
+        self.embedding: Embedding = embedding
+        self.network: Single = network
         self.held, self.taught = data["held"].nonzero()[:, 0], (~data["held"]).nonzero()[:, 0]
         uses: Any = sum(
             torch.bincount(self._slots(rows)[2].flatten(), minlength=len(embedding.linear))
             for rows in self.taught.split(2**16)
         )
+        uses = self.summed(uses)
         generator = torch.Generator().manual_seed(schedule.seed)
         start = torch.randn(embedding.vectors.shape, generator=generator).to(embedding.vectors.device)
         embedding.vectors.copy_(0.01 * start * (uses > 0)[:, None])
@@ -63,7 +65,7 @@ class Trainer:
             self.epoch += 1
             self._pass()
             loss = self._held_out_loss()
-            if not len(self.held) or loss < self.best_loss - 1e-5:
+            if not self.judged or loss < self.best_loss - 1e-5:
                 self.best_loss, self.best = loss, self._copy()
             else:
                 self.stalls += 1
@@ -73,10 +75,14 @@ class Trainer:
         self.model.eval()
         if not all(tensor.isfinite().all() for tensor in self.model.state_dict().values()):
             raise InputError("Training diverged. Lower learning_rate or embedding_rate.")
-        return {"epochs": self.epoch, "held_out_loss": self.best_loss if len(self.held) else None}
+        return {"epochs": self.epoch, "held_out_loss": self.best_loss if self.judged else None}
 
     def batches(self) -> list[Tensor]:
         return list(self.taught[self._shuffled(len(self.taught), self.epoch)].split(self.schedule.batch))
+
+    def summed(self, tensor: Tensor) -> Tensor:
+        """Over all workers, for a trainer that shares its work."""
+        return tensor
 
     def after_step(self, done: int, steps: int) -> None:
         """For a trainer that shares its work."""
@@ -110,7 +116,10 @@ class Trainer:
             user, item, index, weight = self._slots(rows)
             embedded = self.embedding.pooled(user, item, weight, *self.embedding.rows(index))
             total += float(self.network.losses(embedded, self._labels(rows))[1]) * len(rows)
-        return total / max(len(self.held), 1)
+        total, self.judged = self.summed(
+            torch.tensor([total, len(self.held)], dtype=torch.float64, device=self.held.device)
+        ).tolist()
+        return total / max(self.judged, 1)
 
     def _slots(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         user, item, index, weight = (
@@ -159,19 +168,25 @@ class Trainer:
 
 
 def trained(
-    embedding: Embedding, network: Single, data: dict[str, Any], schedule: Schedule, device: str
+    modules: nn.ModuleDict,
+    data: dict[str, Any],
+    schedule: Schedule,
+    device: str,
+    trainer: type[Trainer] = Trainer,
 ) -> dict[str, Any]:
-    """Train both modules in place, and leave them on the CPU."""
+    """Train the embedding and the network in place, and leave them on the CPU."""
+    if schedule.checkpoint:
+        parts = (
+            schedule.identity.encode(),
+            *data.values(),
+            *(t.numpy() for t in modules["embedding"].state_dict().values()),
+        )
+        schedule = replace(schedule, identity="-".join(str(zlib.crc32(part)) for part in parts))
     tensors = {name: torch.from_numpy(column).to(device) for name, column in data.items()}
     matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-    precision, matmul.fp32_precision = (
-        matmul.fp32_precision,
-        "bf16",
-    )  # where the processor has it; sums stay float32
+    precision, matmul.fp32_precision = matmul.fp32_precision, "bf16"  # where the processor has it
     try:
-        details = Trainer(embedding.to(device), network.to(device), tensors, schedule).run()
+        return trainer(modules.to(device), tensors, schedule).run()
     finally:
         matmul.fp32_precision = precision
-    embedding.cpu()
-    network.cpu().requires_grad_(False)
-    return details
+        modules.cpu()

@@ -7,8 +7,8 @@ import numpy as np
 from evenhand.arrays import Floats, Ints
 from evenhand.data.features import encoded_profiles
 from evenhand.data.log import Log, Rows
+from evenhand.executor import single_threaded_blas
 from evenhand.propensity.weights import Chance
-from evenhand.solver.executor import single_threaded_blas
 from evenhand.solver.losses import sigmoid
 from evenhand.solver.sweep import products
 

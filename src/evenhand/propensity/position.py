@@ -61,7 +61,7 @@ _curves: WeakKeyDictionary[Rows, Curve] = WeakKeyDictionary()
 
 
 def position_curve(log: Log | Source) -> Curve:
-    log = as_log(log)
+    log = as_log(log, may_be_sharded=True)
     if log.slots is None or log.feedback != "impressions" or log.rows.position is None:
         raise InputError(
             "A position curve needs clicks and non-clicks with a position column (--column position=NAME)."

@@ -6,7 +6,7 @@ import polars as pl
 
 from evenhand.data.frames import Frame, to_kind
 from evenhand.data.log import Log
-from evenhand.data.reading import read
+from evenhand.data.reading import as_log, read
 from evenhand.data.table import Source, open_table
 from evenhand.propensity.choice import PropensityChoice, propensities
 from evenhand.propensity.weights import Propensities
@@ -19,7 +19,7 @@ def weights(
 
     Given a path or a frame (and `read`'s other arguments), all of its columns are kept.
     """
-    data = log if isinstance(log, Log) else read(log, **tables)
+    data = as_log(log if isinstance(log, Log) else read(log, **tables))
     return to_kind(
         weighted_rows(data, propensities(data, propensity, clip), None if data is log else log), data.kind
     )

@@ -13,7 +13,7 @@ import numpy as np
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.log import Rows
-from evenhand.solver.executor import threads
+from evenhand.executor import threads
 from evenhand.solver.grid import ITEMS, SIDES, USERS, Block, Side
 from evenhand.solver.risk import AllPairs
 from evenhand.solver.solver import Half

@@ -12,7 +12,7 @@ from numba import njit
 
 from evenhand.arrays import Ints
 from evenhand.data.log import Log, Rows
-from evenhand.solver.executor import threads
+from evenhand.executor import Executor, threads
 
 Side: TypeAlias = Literal[0, 1]
 USERS: Side = 0
@@ -62,18 +62,22 @@ class Block:
         )
 
 
-Grid: TypeAlias = list[list[Any]]  # for each side, its blocks or an executor's handles to them
+@dataclass(frozen=True)
+class Grid:
+    sides: list[list[Any]]  # blocks, or the cluster's handles to them
+    cluster: Executor | None
+    shape: tuple[int, int]
 
-grids: WeakKeyDictionary[Log, Grid] = WeakKeyDictionary()
+
+grids: WeakKeyDictionary[Rows, Grid] = WeakKeyDictionary()
 
 
 def grid_of(log: Log) -> Grid:
-    """Arranged once for each log, however many fits use it."""
-    if log not in grids:
-        grids[log] = threads().map(
-            lambda side: Block.of(log.rows, side, slice(0, log.shape[side])).split(), SIDES
-        )
-    return grids[log]
+    """Arranged once for each set of rows, however many fits use it."""
+    if log.rows not in grids or grids[log.rows].shape != log.shape:
+        sides = threads().map(lambda side: Block.of(log.rows, side, slice(0, log.shape[side])).split(), SIDES)
+        grids[log.rows] = Grid(sides, None, log.shape)
+    return grids[log.rows]
 
 
 def spans(counts: Ints) -> list[slice]:

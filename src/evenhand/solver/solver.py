@@ -11,8 +11,8 @@ import numpy as np
 from evenhand.arrays import Floats, Mask
 from evenhand.data.log import Log
 from evenhand.errors import InputError
+from evenhand.executor import single_threaded_blas, threads
 from evenhand.progress import track
-from evenhand.solver.executor import current_executor, single_threaded_blas, threads
 from evenhand.solver.grid import ITEMS, SIDES, USERS, Side, grid_of
 from evenhand.solver.losses import OrdinalLoss
 from evenhand.solver.priors import Prior
@@ -98,7 +98,7 @@ class Solver:
     ) -> None:
         self.log, self.factors, self.caution = log, factors, caution
         self.learns = regularization is None
-        self.executor = current_executor()
+        self.executor = grid_of(log).cluster or threads()
         self.noise, self.determined, self.sweeps = 1.0, 0.0, 0
         self.set_risk(risk)
         counts = log.user_counts, log.item_counts
@@ -122,7 +122,9 @@ class Solver:
         """Go on from the present rows, under another risk."""
         self.risk = risk
         portable = replace(risk, all_pairs=None)
-        self.blocks = [self.executor.keep(WeightedBlock.of, side, portable) for side in grid_of(self.log)]
+        self.blocks = [
+            self.executor.keep(WeightedBlock.of, side, portable) for side in grid_of(self.log).sides
+        ]
         weight = risk.weights(self.log.sample).astype(np.float64)
         self.spread = float(weight @ weight / weight.sum())
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from evenhand.arrays import Floats, Ints
-from evenhand.solver.executor import Executor
+from evenhand.executor import Executor
 from evenhand.solver.grid import Block, Side
 from evenhand.solver.kernel import pair_products, solve_rows
 from evenhand.solver.risk import AllPairs, Risk

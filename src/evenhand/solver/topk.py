@@ -14,7 +14,7 @@ from llvmlite.binding import get_host_cpu_features
 from numba import njit
 
 from evenhand.arrays import Floats, Ints
-from evenhand.solver.executor import threads
+from evenhand.executor import threads
 from evenhand.solver.search import holds
 from evenhand.solver.vectors import aligned_zeros, any_at_least, for_kernel, load, store, width_token, zeros
 

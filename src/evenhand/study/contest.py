@@ -10,13 +10,11 @@ from typing import Any
 import numpy as np
 
 from evenhand.arrays import Mask
-from evenhand.data.log import Log
 from evenhand.evaluation.intervals import Interval
+from evenhand.executor import in_waves
 from evenhand.factor.autodebias import AutoDebias
 from evenhand.factor.calibrated import Calibrated
 from evenhand.model.method import Method
-from evenhand.model.scorer import Scorer
-from evenhand.progress import track
 from evenhand.study.blends import CLEARLY, LIKELY, Blend, Rule, average_of, stack_of, unflattered
 from evenhand.study.judge import Judge
 from evenhand.study.trials import Trial
@@ -35,7 +33,7 @@ class Contest:
         *,
         is_large: bool,
     ) -> None:
-        self.judge, self.forced = judge, forced
+        self.judge, self.forced, self.is_large = judge, forced, is_large
         self.notes: list[str] = []
         self.owners: dict[Trial, str] = {}
         entries = self._run(methods, budget)
@@ -100,22 +98,24 @@ class Contest:
         """Every method's defaults come before any variant, so that a short budget still compares them."""
         rounds = zip_longest(*([(one.name, plan) for plan in self._plans(one)] for one in methods))
         plans = [plan for turn in rounds for plan in turn if plan]
-        started, skipped = monotonic(), 0
+        distinct = list({_key(plan): plan for _, plan in plans}.values())
+        started, required = monotonic(), 1 + bool(self.forced and self.forced != "naive")
+        trials = list(in_waves(Trial.run, distinct[:1], "Fitting the baseline", self.judge))
+        others = in_waves(Trial.run, distinct[1:], "Comparing", self.judge, trials[0].starts)
+        while len(trials) < required or budget is None or monotonic() - started < budget:
+            if (trial := next(others, None)) is None:
+                break
+            trials.append(trial)
+        if len(trials) < len(distinct):
+            self.notes.append(
+                f"The time budget left {len(distinct) - len(trials)} of {len(distinct)} settings untried."
+            )
+        done = {_key(trial.method): trial for trial in trials}
         entries: dict[str, list[Trial]] = {}
-        done: dict[str, Trial] = {}
-        starts: dict[Log, Scorer] = {}
-        for name, plan in track(plans, "Comparing"):
-            key = f"{plan.name} {plan.model_dump_json()}"
-            required = name in ("naive", self.forced) and name not in entries
-            if key not in done and not required and budget is not None and monotonic() - started > budget:
-                skipped += 1
-                continue
-            if key not in done:
-                done[key] = Trial.run(plan, self.judge, starts)
-                self.owners[done[key]] = name
-            entries.setdefault(name, []).append(done[key])
-        if skipped:
-            self.notes.append(f"The time budget left {skipped} of {len(plans)} settings untried.")
+        for name, plan in plans:
+            if trial := done.get(_key(plan)):
+                self.owners.setdefault(trial, name)
+                entries.setdefault(name, []).append(trial)
         return entries
 
     def _plans(self, method: Method) -> Iterator[Method]:
@@ -134,3 +134,7 @@ class Contest:
 def _remembered(rule: Rule) -> Rule:
     known: dict[bytes, Blend] = {}
     return lambda rows: known.get(key := rows.tobytes()) or known.setdefault(key, rule(rows))
+
+
+def _key(method: Method) -> str:
+    return f"{method.name} {method.model_dump_json()}"

@@ -6,8 +6,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from evenhand.biases.auditing import MOST_GATHERED
+from evenhand.cluster.session import on_cluster, on_workers
 from evenhand.data.log import Log
 from evenhand.data.reading import as_log
+from evenhand.data.splits import some_users
 from evenhand.data.table import Source
 from evenhand.errors import unknown_name
 from evenhand.factor.calibrated import recalibrated
@@ -29,6 +32,8 @@ def fit(
     *,
     metric: str | None = None,
     budget: float | None = None,
+    tune: bool = True,
+    cluster: str | None = None,
     seed: int | None = None,
     **settings: Any,
 ) -> Study:
@@ -39,15 +44,27 @@ def fit(
         method: "auto" to compare all that suit the log; else a method's name, or a `Method`.
         metric: What to choose by. By default mse for ratings, log loss for clicks, and recall for positives.
         budget: Seconds after which no more settings are tried. The final fit comes on top.
+        tune: If false, make one plain fit and compare nothing.
+        cluster: A Ray address, or "local". See `on_cluster`, under which `read` too leaves the rows with the workers.
         seed: For the fits and the splits.
         settings: Used as given. Those left out are tuned. Also the re-rankers' (see `Model.reranked`).
     """
     given = settings if seed is None else settings | {"seed": seed}
-    return fit_with(as_log(log), method, given, metric=metric, budget=budget)
+    with on_cluster(cluster):
+        data = as_log(log, may_be_sharded=True)
+        return fit_with(
+            on_workers(data) if cluster else data, method, given, metric=metric, budget=budget, tune=tune
+        )
 
 
 def fit_with(
-    log: Log, method: str | Method, settings: Mapping[str, Any], *, metric: str | None, budget: float | None
+    log: Log,
+    method: str | Method,
+    settings: Mapping[str, Any],
+    *,
+    metric: str | None,
+    budget: float | None,
+    tune: bool,
 ) -> Study:
     reranking = Reranking(**{key: value for key, value in settings.items() if key in Reranking.model_fields})
     reranking.floor_groups(log.item_profiles)  # a misspelt category should fail before the work, not after
@@ -57,22 +74,37 @@ def fit_with(
         {key: settings[key] for key in settings if key not in reranking.given()},
         metric,
         budget,
+        tune,
     )
-    return replace(study, model=study.model.reranked(**reranking.given()))
+    # A sharded log's rows are gone once the cluster is, so the study keeps what its audit needs.
+    kept = some_users(log, 0, MOST_GATHERED) if log.is_sharded and tune else log
+    return replace(study, log=log, audited=kept, model=study.model.reranked(**reranking.given()))
 
 
 def _study(
-    log: Log, method: str | Method, settings: Mapping[str, Any], metric: str | None, budget: float | None
+    log: Log,
+    method: str | Method,
+    settings: Mapping[str, Any],
+    metric: str | None,
+    budget: float | None,
+    tune: bool,
 ) -> Study:
+    if method == "auto" and not tune:
+        method = "ips" if log.random is not None or log.rows.propensity is not None else "naive"
     named = method if isinstance(method, Method) else None if method == "auto" else method_class(method)()
     methods = _entrants(log, named and named.changed(**settings), settings)
     converts = named is not None and named.converts(log)
-    judge = Judge.of(log.with_random(None) if converts else log, metric, methods[0].seed, budget)
+    judge = (
+        Judge.of(log.with_random(None) if converts else log, metric, methods[0].seed, budget)
+        if tune
+        else None
+    )
     judge = judge and (judge.of_conversions() if converts else judge)
     if judge is None:
         only = methods[-1] if named else methods[0]
         untested = [Candidate(one.name, [], None, None) for one in (methods if named else [only])]
-        return Study(log, only.fit(log), only.name, untested, "biased log", None, {}, None)
+        why = "The log is too small to hold rows out." if tune else "It was one plain fit."
+        return Study(log, only.fit(log), only.name, untested, "biased log", None, {}, None, (why,))
     contest = Contest(
         methods, judge, named.name if named else None, budget, is_large=len(judge.log) < len(log)
     )
@@ -124,13 +156,15 @@ def _finally(method: Method, named: Method) -> Method:
 
 def _refit(log: Log, contest: Contest, name: str, blend: Blend, named: Method) -> Model:
     judge = contest.judge
-    reused = {trial: trial.scorer for trial in blend.shares if trial.scorer and judge.log is log}
-    scorers = {trial: reused.get(trial) or _finally(trial.method, named).train(log) for trial in blend.shares}
+    reused = {trial: trial.scorer for trial in blend.shares if trial.scorer and not contest.is_large}
+    scorers = {
+        trial: reused.get(trial) or _finally(trial.method, named).trained(log) for trial in blend.shares
+    }
     scorer, settings = scorers[blend.leader], blend.leader.method.model_dump(mode="json")
     learned_from_sample = any(trial.method.uses_sample(log) for trial in blend.shares)
     if blend.link is not None:
         details = scorer.details | {"fits": contest.described(blend)}
         scorer = FactorScorer.joined(list(scorers.values()), list(blend.shares.values()), blend.link, details)
-        if name in contest.calibrated and judge.log is not log and not learned_from_sample:
+        if name in contest.calibrated and contest.is_large and not learned_from_sample:
             scorer = recalibrated(scorer, log)  # the link was fitted to a smaller model's scores
     return Model.of(log, scorer, name, settings, learned_from_sample or judge.evidence == "random sample")

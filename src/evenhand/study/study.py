@@ -46,17 +46,18 @@ class Study(Displayed):
     held_out: dict[str, float]
     gain: Interval | None  # of choosing this way, over the naive fit
     notes: tuple[str, ...] = ()
+    audited: Log | None = None  # stands in for a log whose rows were on a cluster
 
     @cached_property
     def audit(self) -> Audit:
         """Of the log, and of the model's lists. It is worked out when first asked for."""
-        return audit(self.log, self.model)
+        return audit(self.audited or self.log, self.model)
 
     @property
     def verdict(self) -> str:
         """What was chosen, and whether it beat the naive fit."""
         if self.metric is None:
-            return f"Fitted {self.chosen}. The log is too small to hold rows out, so nothing was compared."
+            return f"Fitted {self.chosen}. Nothing was compared."
         grounds, gain = _GROUNDS[self.evidence], self.gain
         if self.chosen == "naive" or gain is None:
             rivals = ": no other method was clearly better" if len(self.candidates) > 1 else ", judged"

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from evenhand.arrays import Floats
-from evenhand.data.log import Log
 from evenhand.evaluation.intervals import Tally
 from evenhand.factor.scorer import FactorScorer
 from evenhand.model.link import Link
@@ -25,32 +25,22 @@ class Trial:
     raw: Floats | None  # before the link; only factor fits have them, and only those can be joined
     link: Link | None
     scorer: Scorer | None  # kept if it saw all of the judge's log, so that it need not be fitted again
+    starts: list[Scorer]  # the first trial's fit of each fold, as a warm start for the other trials
 
     @classmethod
-    def run(cls, method: Method, judge: Judge, starts: dict[Log, Scorer]) -> Trial:
-        """`starts` keeps the first fit of each set of rows, as a warm start for the others."""
-        held = judge.held
+    def run(cls, method: Method, judge: Judge, starts: Sequence[Scorer] = ()) -> Trial:
+        held, scorers = judge.held, []
         once = judge.evidence == "random sample" and not method.uses_sample(judge.log)
         predictions, raw, link = np.empty(len(held)), np.empty(len(held)), None
-        for fold in [Fold(judge.log, np.arange(len(held)))] if once else judge.folds:
+        for number, fold in enumerate([Fold(judge.log, np.arange(len(held)))] if once else judge.folds):
+            rows = (
+                fold.train.conversions() if judge.converts and not method.converts(fold.train) else fold.train
+            )
             with listening(None):
-                # Folds of the random sample share the log's rows, and the first fit saw only those.
-                key = judge.log if judge.evidence == "random sample" else fold.train
-                rows = (
-                    fold.train.conversions()
-                    if judge.converts and not method.converts(fold.train)
-                    else fold.train
-                )
-                scorer = method.train(rows, starts.get(key))
-                starts.setdefault(key, scorer)
+                # Folds of the random sample share the log's rows, and the one first fit saw only those.
+                scorers.append(scorer := method.train(rows, starts[number % len(starts)] if starts else None))
             predictions[fold.test] = judge.predict(scorer, fold)
             if isinstance(scorer, FactorScorer) and not judge.ranks_catalogue:
                 raw[fold.test], link = scorer.raw(held.user[fold.test], held.item[fold.test]), scorer.link
-        return cls(
-            method,
-            predictions,
-            judge.tally(predictions),
-            raw if link else None,
-            link,
-            scorer if once else None,
-        )
+        kept = scorer if once else None, [] if starts else scorers
+        return cls(method, predictions, judge.tally(predictions), raw if link else None, link, *kept)

@@ -14,11 +14,19 @@ from typing import Any, Protocol, TypeVar
 from threadpoolctl import ThreadpoolController
 
 from evenhand.errors import InputError
+from evenhand.progress import track
 
 Result = TypeVar("Result")
 
 
 class Executor(Protocol):
+    @property
+    def count(self) -> int:
+        """How many blocks it works on at once."""
+
+    def share(self, value: Any) -> Any:
+        """A handle that stands for `value` as a shared argument, so that it travels only once."""
+
     def keep(self, work: Callable[..., Any], blocks: Sequence[Any], *shared: Any) -> list[Any]:
         """Run `work(block, *shared)` on each block, and leave the results where they were made."""
 
@@ -38,6 +46,9 @@ class Threads:
 
     keep = map
 
+    def share(self, value: Any) -> Any:
+        return value
+
 
 def threads() -> Threads:
     """EVENHAND_THREADS of them, or one for each core that this process may use."""
@@ -51,8 +62,17 @@ def threads() -> Threads:
 _chosen: ContextVar[Executor | None] = ContextVar("executor", default=None)
 
 
-def current_executor() -> Executor:
-    return _chosen.get() or threads()
+def cluster() -> Any:
+    """The executor of the cluster in use, or None."""
+    return _chosen.get()
+
+
+def in_waves(work: Callable[..., Result], jobs: Sequence[Any], label: str, *shared: Any) -> Iterator[Result]:
+    """Jobs that use threads themselves: one at a time here, or side by side on a cluster."""
+    executor = cluster() or Threads(1)
+    handles, size = [executor.share(value) for value in shared], executor.count
+    for start in track(range(0, len(jobs), size), label):
+        yield from executor.map(work, jobs[start : start + size], *handles)
 
 
 @contextmanager

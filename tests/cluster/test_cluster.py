@@ -1,0 +1,127 @@
+import os
+import signal
+
+import numpy as np
+import polars as pl
+import pytest
+import ray
+from ray.cluster_utils import Cluster
+
+import evenhand as eh
+from evenhand import worlds
+from evenhand.cluster import shards
+from evenhand.cluster.session import private_nodes
+from evenhand.executor import running_on
+from evenhand.solver import sweep
+
+
+@pytest.fixture(scope="module")
+def address():
+    """Two real nodes, with one core each."""
+    with private_nodes():
+        nodes, size = (
+            Cluster(),
+            {"num_cpus": 1, "object_store_memory": 200 * 2**20, "include_dashboard": False},
+        )
+        try:
+            for _ in range(2):
+                nodes.add_node(**size, node_ip_address="127.0.0.1")
+            assert nodes.address.startswith("127.0.0.1:")
+            with eh.on_cluster(nodes.address):
+                assert len(ray.nodes()) == 2
+                with running_on(None):
+                    yield nodes.address
+        finally:
+            nodes.shutdown()
+
+
+@pytest.fixture(scope="module")
+def world():
+    return worlds.make("ratings")
+
+
+@pytest.fixture(scope="module")
+def folder(world, tmp_path_factory):
+    """Three files, the last of which rates some pairs again."""
+    rows, path = world.tables["log"], tmp_path_factory.mktemp("shards")
+    again = rows.head(500).with_columns(rating=6 - pl.col("rating"), time=pl.col("time") + 10**6)
+    for number, part in enumerate((rows[:30_000], rows[30_000:], again)):
+        part.write_parquet(path / f"{number}.parquet")
+    return path
+
+
+def same(one, other, world):
+    np.testing.assert_allclose(*(model.score(world.test)["score"] for model in (one, other)), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "method", [eh.DR(iterations=3), eh.Ordinal(iterations=3, social=False), eh.Pooled(iterations=3)]
+)
+def test_two_nodes_give_the_single_machine_model(address, world, folder, method, monkeypatch):
+    sides = {name: world.tables[name] for name in ("random", "items")}
+    monkeypatch.setattr("evenhand.data.log.SAMPLE_ROWS", 20_000 if method.name != "pooled" else 10**6)
+    monkeypatch.setattr(shards, "SAMPLE_ROWS", 20_000)
+    alone = method.fit(eh.read(folder, **sides))
+    with eh.on_cluster(address):
+        log = eh.read(folder, **sides)
+        model = method.fit(log)
+        lists = model.recommend(k=300)
+    assert len(log.rows) < len(log) / 4
+    assert log.notes[0].startswith("500 rows")
+    same(model, alone, world)
+    assert np.array_equal(model.history.seen.items, alone.history.seen.items)
+    assert lists.equals(model.recommend(k=300))
+
+
+def test_a_worker_killed_in_mid_fit_changes_nothing(address, world, folder, tmp_path, monkeypatch):
+    method, solve, marks = eh.Naive(iterations=3), sweep.solve_block, str(tmp_path)
+
+    def fragile(*arguments):
+        with open(f"{marks}/calls", "a") as calls:  # noqa: PTH123
+            calls.write(".")
+            if calls.tell() == 7:
+                calls.flush()
+                os.kill(os.getpid(), signal.SIGKILL)
+        return solve(*arguments)
+
+    alone = method.fit(folder)
+    monkeypatch.setattr(sweep, "solve_block", fragile)
+    with eh.on_cluster(address):
+        same(method.fit(folder), alone, world)
+    assert (tmp_path / "calls").stat().st_size > 7
+
+
+def test_comparison_and_faults_through_the_command_line(address, world, folder, run, tmp_path):
+    arguments = (
+        "fit",
+        folder,
+        "--method",
+        "wmf",
+        "--set",
+        "iterations=2",
+        "--set",
+        "caution=1",
+        "--json",
+        "--out",
+    )
+    near, far = (
+        run(*arguments, tmp_path / "near").json,
+        run(*arguments, tmp_path / "far", "--cluster", address).json,
+    )
+    assert near["log"] == far["log"]
+    np.testing.assert_allclose(
+        *([one["value"] for one in result["candidates"]] for result in (near, far)), rtol=1e-3
+    )
+    same(eh.load(tmp_path / "near"), eh.load(tmp_path / "far"), world)
+    failed = run("fit", folder, "--column", "outcome=stars", "--out", tmp_path / "m", "--cluster", address)
+    assert (failed.code, failed.err.count("\n")) == (2, 1)
+
+
+def test_click_models_train_through_ray_train(address, click_world):
+    method, log = eh.PAL(embedding=4, hidden=(8,), epochs=3), click_world.log()
+    together = eh.fit(log, method, tune=False, cluster=address).model
+    errors = [
+        click_world.grade(m.score(click_world.test)["score"])["mse"] for m in (together, method.fit(log))
+    ]
+    assert together.details["workers"] == 2
+    assert errors[0] < 1.2 * errors[1]
