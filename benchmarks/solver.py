@@ -12,8 +12,9 @@ from benchmarks import synthetic
 from benchmarks.harness import Run, race, timed
 
 USERS, ITEMS, ROWS, HELD_OUT, ITERATIONS = 100_000, 20_000, 5_000_000, 200_000, 10
-# The peers' best settings from a small grid, on a log made with another seed.
+# Each library's best settings from a small grid, on a log made with another seed.
 CMFREC_RIDGE, LENSKIT_RIDGE, IMPLICIT_RIDGE, IMPLICIT_ALPHA = 13.0, 0.05, 150.0, 4.0
+WMF_RIDGE = IMPLICIT_RIDGE / IMPLICIT_ALPHA  # the same ridge, in our units
 
 
 def split(path):
@@ -87,7 +88,7 @@ def evenhand_positives(path, factors, time_lists):
 
     train, test = split(path)
     fitting, model = fitted(
-        eh.WMF(factors=factors, iterations=ITERATIONS, regularization=IMPLICIT_RIDGE / IMPLICIT_ALPHA),
+        eh.WMF(factors=factors, iterations=ITERATIONS, regularization=WMF_RIDGE),
         train[:2],
     )
     listing, frame = timed(lambda: model.recommend(k=10), 1 + time_lists)

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from evenhand import worlds
-from evenhand.cli import main
+from evenhand import cli, worlds
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -58,7 +57,7 @@ class Outcome:
 def run(capfd):
     def command(*arguments):
         with pytest.raises(SystemExit) as stop:
-            main([str(argument) for argument in arguments])
+            cli.run([str(argument) for argument in arguments])
         return Outcome(stop.value.code, *capfd.readouterr())
 
     return command

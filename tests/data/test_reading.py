@@ -77,6 +77,12 @@ def test_a_large_file_is_streamed_with_the_same_result(write, monkeypatch):
     assert rows_of(eh.read(write(("Title\r\n" + CLEAN.replace("\n", "\r\n")).encode("utf-8-sig")))) == ROWS
 
 
+@pytest.mark.parametrize("odd", ["007", "+7", "-7", "7.0", "7" * 12, " 8"])
+def test_one_odd_id_far_down_a_column_of_integers_is_kept_as_written(write, odd):
+    log = eh.read(write("user,item\n" + "".join(f"{n},7\n" for n in range(2000)) + f"0,{odd}\n"))
+    assert set(log.items.ids) == {"7", odd.strip()}
+
+
 def test_a_folder_of_parquet_files_is_one_log(tmp_path):
     FRAME[:2].write_parquet(tmp_path / "a.parquet")
     FRAME[2:].write_parquet(tmp_path / "b.parquet")

@@ -82,9 +82,12 @@ def test_the_learned_ridge_finds_the_rank_and_beats_every_fixed_one():
 def test_top_k_equals_a_full_sort_with_ties(users, items, k, seed):
     rng = np.random.default_rng(seed)
     people, things = (rng.integers(-2, 3, (n, 3)).astype("f4") for n in (users, items))
+    things *= rng.choice([0, 1, 8], (items, 1))  # so that some searches end early
     barred, offered = rng.random((users, items)) < 0.3, np.flatnonzero(rng.random(items) < 0.8)
     lists = Lists.of(*np.nonzero(barred), users)
-    found, scores = Catalogue.of(things, offered).top(people, k, lists.starts, lists.items)
+    found, scores = Catalogue.of(things, offered, people if seed % 2 else None).top(
+        people, k, lists.starts, lists.items
+    )
     for user in range(users):
         allowed = offered[~barred[user, offered]]
         best = allowed[np.argsort(-things[allowed] @ people[user], kind="stable")][:k]

@@ -38,8 +38,12 @@ class ListAudit:
 
 
 def audit_lists(model: Model, log: Log, k: int = 10) -> ListAudit:
-    clicked = np.bincount(log.rows.item, log.rows.outcome, len(log.items))
-    counts = clicked if log.feedback == "impressions" else log.item_counts.astype(float)
+    clicks = log.feedback == "impressions"
+    counts = (
+        np.bincount(log.rows.item, log.rows.outcome, len(log.items))
+        if clicks
+        else log.item_counts.astype(float)
+    )
     in_tail = counts.argsort(kind="stable").argsort() < (1 - HEAD) * len(counts)
     usual = float(counts @ counts / counts.sum()) if counts.any() else 1.0
     affordable = int(np.clip(MOST_PAIRS[model.scorer.kind] // len(model.items), 20, MOST_USERS))

@@ -1,8 +1,10 @@
 """The command line: parse, call, show. Heavy imports wait inside the commands, so that --help is instant."""
 
+import gc
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -12,10 +14,7 @@ from evenhand.cli import audit, demo, evaluate, fit, group, predict, serve, simu
 from evenhand.cli.terminal import progress_bars, remark
 from evenhand.errors import DataWarning, InputError
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
-)
-for command in (
+COMMANDS: tuple[Callable[..., None], ...] = (
     demo.demo,
     audit.audit,
     fit.fit,
@@ -23,18 +22,27 @@ for command in (
     predict.recommend,
     evaluate.evaluate,
     evaluate.weights,
-    simulate.simulate,
-    predict.export,
     group.group,
     group.ledger,
     group.rules,
+    simulate.simulate,
+    predict.export,
     serve.serve,
     serve.collect,
-):
-    app.command()(command)
+)
 
 
-@app.callback(invoke_without_command=True)
+def application(first_word: str = "") -> typer.Typer:
+    """With only the command that was named, if one was: building them all would slow every start."""
+    app = typer.Typer(
+        no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+    )
+    app.callback(invoke_without_command=True)(_evenhand)
+    for command in [one for one in COMMANDS if one.__name__ == first_word] or COMMANDS:
+        app.command()(command)
+    return app
+
+
 def _evenhand(version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
     """Debiased and fair recommendation from biased logs. Start with: evenhand demo"""
     if version:
@@ -42,7 +50,17 @@ def _evenhand(version: Annotated[bool, typer.Option("--version", help="Show the 
         raise typer.Exit
 
 
-def main(arguments: list[str] | None = None) -> None:
+def main() -> None:
+    gc.set_threshold(
+        100_000
+    )  # collecting during imports, and again at exit, takes a fifth of a short command
+    try:
+        run(sys.argv[1:])
+    finally:
+        gc.freeze()
+
+
+def run(arguments: list[str]) -> None:
     """Faults of the input exit with 2 and one message."""
 
     def show(message: Any, *_: Any, **__: Any) -> None:
@@ -52,7 +70,7 @@ def main(arguments: list[str] | None = None) -> None:
         with warnings.catch_warnings(), progress_bars():
             warnings.simplefilter("always", DataWarning)
             warnings.showwarning = show
-            app(arguments, prog_name="evenhand")
+            application(*arguments[:1])(arguments, prog_name="evenhand")
     except InputError as error:
         remark(f"Error: {error}")
         sys.exit(2)

@@ -63,6 +63,7 @@ def serve(
             app, log_level="warning", access_log=False, server_header=False, proxy_headers=False, ws="none"
         )
         gc.freeze()  # or each full collection would walk every imported module, and stall requests for 0.1 s
+        gc.set_threshold(700)
         uvicorn.Server(config).run([listener])
 
 

@@ -56,7 +56,7 @@ def read_events(table: Table, roles: Roles, *, like: Events | None = None) -> Ev
         features = [name for name in free if like.context is not None and name in like.context.columns]
     repetitive = [name for role, name in columns.items() if role not in ("time", "propensity")]
     frame = table.load([*columns.values(), *features], repetitive=repetitive)
-    ids = {role: coded_ids(frame[columns[role]]) for role in ID_ROLES if role in columns}
+    ids = {role: _coded(table, frame[columns[role]]) for role in ID_ROLES if role in columns}
     numbers = {role: _numbers(table, frame[name], role) for role, name in columns.items() if role not in ids}
     kept, notes = _complete_rows(table, frame, ids, numbers)
     ids.setdefault("user", Coded(pl.Series([ANYONE]), np.zeros(len(frame), np.int32)))
@@ -74,10 +74,11 @@ def read_events(table: Table, roles: Roles, *, like: Events | None = None) -> Ev
     )
 
 
-def coded_ids(column: pl.Series) -> Coded:
+def _coded(table: Table, column: pl.Series) -> Coded:
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
         raise InputError(f"The column {column.name!r} holds {column.dtype}. Ids must be text or integers.")
-    return Coded.of(column)
+    coded = Coded.of(column)
+    return replace(coded, values=coded.values.cast(pl.String).str.strip_chars()) if table.padded else coded
 
 
 def _find_columns(table: Table, roles: Roles, like: Events | None) -> dict[str, str]:
@@ -161,7 +162,9 @@ def _complete_rows(
             gaps[role] = blank[coded.which]
     kept, notes = np.ones(len(frame), bool), []
     if any(gap.any() for gap in gaps.values()):
-        kept = ~np.logical_and.reduce([column.is_null().to_numpy() for column in frame])
+        kept = ~np.logical_and.reduce(
+            [gaps.get(role, ~kept) for role in (*ids, "outcome") if role in ids or role in numbers]
+        )
     for role, gap in gaps.items():
         if (lost := gap & kept).any():
             first = table.place(int(lost.argmax()))

@@ -18,11 +18,16 @@ class Lists:
 
     @classmethod
     def of(cls, user: Ints, item: Ints, height: int) -> Lists:
-        keys = user.astype(np.int64)
-        keys <<= 32
-        keys |= item
+        bits = int(item.max(initial=0)).bit_length()
+        keys: Ints = user.astype(
+            np.uint32 if (height + 1) << bits < 2**32 else np.int64
+        )  # narrow keys sort twice as fast
+        keys <<= bits
+        np.bitwise_or(keys, item, out=keys, casting="unsafe")
         keys.sort()
-        return cls(np.searchsorted(keys, np.arange(height + 1) << 32), keys.astype(np.int32))
+        starts = np.searchsorted(keys, np.arange(height + 1, dtype=keys.dtype) << bits)
+        keys &= (1 << bits) - 1
+        return cls(starts, keys.astype(np.int32))
 
     @property
     def owners(self) -> Ints:
@@ -44,9 +49,17 @@ class Lists:
 
     def holds(self, user: Ints, item: Ints) -> Mask:
         known = (user >= 0) & (item >= 0)
-        return known & among(
-            (user.astype(np.int64) << 32) | item, (self.owners.astype(np.int64) << 32) | self.items
-        )
+        found = np.zeros(len(user), bool)
+        for start in range(
+            0, len(user) if len(self.items) else 0, 2**18
+        ):  # a binary search of each pair's own list
+            rows = start + np.flatnonzero(known[start : start + 2**18])
+            low, end, wanted = self.starts[user[rows]], self.starts[user[rows] + 1], item[rows]
+            step = 1 << int((end - low).max(initial=0)).bit_length()
+            while step := step >> 1:
+                low += step * ((low + step < end) & (self.items[np.minimum(low + step, end - 1)] <= wanted))
+            found[rows] = (low < end) & (self.items[np.minimum(low, end - 1)] == wanted)
+        return found
 
 
 def among(keys: Ints, ordered: Ints) -> Mask:

@@ -36,6 +36,7 @@ class Table:
     first_line: int | None = None  # of the data, in files that have lines
     headed: bool = True  # without a header, the columns are named 1, 2, 3...
     kind: frames.Kind = "polars"
+    padded: bool = False  # cells of text may have spaces around them
     index: str | None = None  # an unnamed first column of numbers, which `names` leaves out
 
     def place(self, row: int) -> str:
@@ -43,20 +44,49 @@ class Table:
 
     def head(self) -> pl.DataFrame:
         with _explained(self.where):
-            return self.lazy.select(self.names).head(HEAD_ROWS).collect()
+            return (
+                self.lazy.head(HEAD_ROWS)
+                .select(
+                    _trimmed(pl.col(name)) if self.padded else name for name in map(_literally, self.names)
+                )
+                .collect()
+            )
 
     def load(self, names: Sequence[str] | None = None, *, repetitive: Collection[str] = ()) -> pl.DataFrame:
-        """These columns, with empty lines as rows of nulls. Repetitive text is stored once per value."""
-        schema = self.lazy.collect_schema()
-        columns = [
-            pl.col(name).cast(pl.Categorical(pl.Categories.random()))
-            if name in repetitive and schema[name] == pl.String
-            else pl.col(name)
-            for name in map(_literally, dict.fromkeys(self.names if names is None else names))
-        ]
+        """These columns, with empty lines as rows of nulls.
+
+        Repetitive text comes compactly: as integers if that loses nothing, else as categories, not yet trimmed.
+        """
+        schema, names = (
+            self.lazy.collect_schema(),
+            list(dict.fromkeys(self.names if names is None else names)),
+        )
+        compact = [name for name in names if name in repetitive and schema[name] == pl.String]
         checks = [pl.col(_OVERFLOW)] if _OVERFLOW in schema else []
-        with _explained(self.where):
-            frame = self.lazy.select(*columns, *checks).collect(engine="streaming")
+
+        def collect(lazy: pl.LazyFrame, whole: Collection[str]) -> pl.DataFrame:
+            def column(name: str) -> pl.Expr:
+                cells = pl.col(_literally(name))
+                if name in compact:
+                    return (
+                        _plain_integers(cells)
+                        if name in whole
+                        else cells.cast(pl.Categorical(pl.Categories.random()))
+                    )
+                return _trimmed(cells) if self.padded else cells
+
+            with _explained(self.where):
+                return lazy.select(*map(column, names), *checks).collect(engine="streaming")
+
+        def passing(frame: pl.DataFrame, tried: Sequence[str]) -> list[str]:
+            return [name for name in tried if not (frame[name] < 0).any()]
+
+        whole = (
+            passing(collect(self.lazy.head(HEAD_ROWS), compact), compact) if self.padded and compact else []
+        )
+        frame = collect(self.lazy, whole)
+        if passing(frame, whole) != whole:
+            frame = collect(self.lazy, passing(frame, whole))
         if checks and frame[_OVERFLOW].any():
             raise InputError(
                 f"{self.place(frame[_OVERFLOW].arg_true()[0])} has more fields than the table has columns. "
@@ -103,6 +133,19 @@ def _explained(where: str) -> Iterator[None]:
         ) from error
 
 
+def _plain_integers(cells: pl.Expr) -> pl.Expr:
+    """The cell's number where writing it out gives the very same text, and otherwise −1."""
+    number = cells.cast(pl.Int32, strict=False)
+    plain = number.is_not_null() & (
+        (cells >= "1") | (cells == "0")
+    )  # a sign or a leading zero sorts before "1"
+    return pl.when(plain | cells.is_null()).then(number).otherwise(-1)
+
+
+def _trimmed(cells: pl.Expr) -> pl.Expr:
+    return cells.str.strip_chars().replace("", None)
+
+
 def _literally(name: str) -> str:
     # Polars reads these two forms of name as patterns.
     return f"^{re.escape(name)}$" if name == "*" or (name[:1], name[-1:]) == ("^", "$") else name
@@ -135,8 +178,7 @@ def _sheet(path: Path) -> pl.LazyFrame:
 
 def _from_grid(grid: pl.LazyFrame, where: str, expected: Collection[str]) -> Table:
     """Find the header below any title, and keep the columns that have a name."""
-    grid = grid.select(pl.all().str.strip_chars().replace("", None))
-    head = grid.head(HEAD_ROWS).collect()
+    head = grid.head(HEAD_ROWS).select(_trimmed(pl.all())).collect()
     rows = head.rows()
     top, headed = _top_row(rows, expected)
     used = [n for n in range(head.width) if any(row[n] is not None for row in rows[top:])]
@@ -153,13 +195,15 @@ def _from_grid(grid: pl.LazyFrame, where: str, expected: Collection[str]) -> Tab
     else:
         names = {n: str(number) for number, n in enumerate(used, 1)}
     _refuse_repeats(names, where)
-    beyond = [pl.col(name).is_not_null() for name in head.columns[max(names) + 1 :]]
+    beyond = [_trimmed(pl.col(name)).is_not_null() for name in head.columns[max(names) + 1 :]]
     columns = [pl.col(head.columns[n]).alias(name) for n, name in names.items()]
     body = grid.slice(start).select(
         *columns, *([pl.any_horizontal(beyond).alias(_OVERFLOW)] if beyond else [])
     )
     named = [name for name in names.values() if name != _INDEX]
-    return Table(body, named, where, start + 1, headed, index=_INDEX if len(named) < len(names) else None)
+    return Table(
+        body, named, where, start + 1, headed, padded=True, index=_INDEX if len(named) < len(names) else None
+    )
 
 
 def _top_row(rows: Sequence[Sequence[str | None]], expected: Collection[str]) -> tuple[int, bool]:

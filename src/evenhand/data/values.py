@@ -59,6 +59,8 @@ def times(table: Table, column: pl.Series) -> Floats:
 def _parsed(
     table: Table, column: pl.Series, parse: Callable[[pl.Series], tuple[Floats, Mask]], dtype: type, cure: str
 ) -> Floats:
+    if column.dtype.is_integer():
+        return column.cast(pl.Float32 if dtype is np.float32 else pl.Float64).to_numpy()
     if isinstance(column.dtype, pl.Categorical):
         coded = Coded.of(column)
         values, faulty = parse(coded.values)

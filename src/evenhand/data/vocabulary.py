@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,8 @@ from evenhand.arrays import Ints
 from evenhand.errors import unknown_name
 
 UNKNOWN = -1
+PIECE = 2**16
+SCANS = 8
 FEW = 64  # so few ids are quicker to look up one by one
 
 
@@ -39,25 +41,36 @@ class Coded:
 
     @classmethod
     def of(cls, column: pl.Series) -> Coded:
-        values = column.unique()
         if column.dtype.is_integer() or isinstance(column.dtype, pl.Categorical | pl.Enum):
-            numbers = values.to_physical()
+            numbers = column.to_physical()
             low, high = numbers.min(), numbers.max()
-            if isinstance(low, int) and isinstance(high, int) and low >= 0 and high < 4 * len(column) + 1000:
+            if (
+                isinstance(low, int)
+                and isinstance(high, int)
+                and low >= 0
+                and high < min(4 * len(column) + 1000, 2**31 - 2)
+            ):
                 # Small integers index a table directly, which is several times faster than hashing.
-                table = np.zeros(high + 2, np.int32)
-                kind = pl.Int32 if high < 2**31 - 2 else pl.Int64
-                table[numbers.cast(kind).fill_null(high + 1).to_numpy()] = np.arange(len(values))
-                return cls(values, table[column.to_physical().cast(kind).fill_null(high + 1).to_numpy()])
-        which = column.replace_strict(values, pl.int_range(len(values), dtype=pl.Int32, eager=True))
-        return cls(values, which.cast(pl.Int32).to_numpy())
+                example, which = np.full(high + 2, -1), np.empty(len(column), np.int32)
+                for start in range(0, len(column), PIECE):
+                    piece = numbers[start : start + PIECE].cast(pl.Int64).fill_null(high + 1).to_numpy()
+                    example[piece], which[start : start + PIECE] = np.arange(start, start + len(piece)), piece
+                present = example >= 0
+                if not present[: present.sum()].all():
+                    which = (np.cumsum(present, dtype=np.int32) - 1)[which]
+                return cls(column.gather(example[present]), which)
+        values = column.unique()
+        numbered = column.replace_strict(values, pl.int_range(len(values), dtype=pl.Int32, eager=True))
+        return cls(values, numbered.cast(pl.Int32).to_numpy())
 
     def take(self, rows: Ints) -> Coded:
         return Coded(self.values, self.which[rows])
 
     def used(self) -> pl.Series:
         """The values that some row still holds."""
-        return self.values.filter(np.bincount(self.which, minlength=len(self.values)) > 0)
+        held = np.zeros(len(self.values), bool)
+        held[self.which] = True
+        return self.values.filter(held)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +78,7 @@ class Vocabulary:
     """Distinct ids, in an order that the order of the rows cannot change. Others encode as UNKNOWN."""
 
     ids: pl.Series
+    _asked: list[int] = field(default_factory=lambda: [0], init=False, repr=False)
 
     @classmethod
     def of(cls, columns: Sequence[pl.Series]) -> Vocabulary:
@@ -111,11 +125,19 @@ class Vocabulary:
     def _codes(self) -> dict[str, int]:
         return dict(zip(self.text.to_list(), range(len(self)), strict=True))
 
+    def _code(self, text: str) -> int:
+        """The first few ids are found by a scan, so that one question does not pay for an index."""
+        self._asked[0] += 1
+        if self._asked[0] > SCANS:
+            return self._codes.get(text, UNKNOWN)
+        found = self.text.index_of(text)
+        return UNKNOWN if found is None else found
+
     def encode(self, ids: pl.Series | Coded | Iterable[Any]) -> Ints:
         if isinstance(ids, pl.Series):
             ids = Coded.of(ids) if len(ids) > FEW else ids.to_list()
         if not isinstance(ids, Coded):
-            codes = [UNKNOWN if one is None else self._codes.get(id_text(one), UNKNOWN) for one in ids]
+            codes = [UNKNOWN if one is None else self._code(id_text(one)) for one in ids]
             return np.array(codes, np.int32)
         numeric = ids.values.dtype == self.ids.dtype
         known = (self.ids if numeric else self.text).alias("id").to_frame().with_row_index("code")

@@ -29,6 +29,7 @@ Weight = Callable[[Rows], Floats]
 
 SMALL_LOG = 50_000  # below this, a learned ridge may drop weak factors that a fixed one makes use of
 CONFIDENCE = 4.0
+POSITIVE_BIAS_FIRMNESS = 1000  # popularity multiplies a user's rate, which factors can say and a bias cannot
 WARM_ITERATIONS = 9
 
 
@@ -95,7 +96,7 @@ class FactorMethod(Method):
         ridge = self.regularization
         if ridge is None and self.sees_positives(log):
             # Unobserved pairs are not noisy labels, so no ridge can be learned from their residuals.
-            ridge = self.caution * noise_edge(log) / 4
+            ridge = self.caution * noise_edge(log) / 3
         solver = Solver(
             log,
             risk,
@@ -105,6 +106,8 @@ class FactorMethod(Method):
             caution=self.caution * (self.imputed_caution if risk.all_pairs else 1),
             seed=self.seed,
         )
+        for half in solver.halves if self.sees_positives(log) else ():
+            half.shrinkage.ridge[-1] *= POSITIVE_BIAS_FIRMNESS
         if self.uses_graph(log) and (friendless := np.abs(self.embedded(log)).sum(axis=1) == 0).any():
             solver.halves[0].bare = friendless
         return solver

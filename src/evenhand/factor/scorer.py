@@ -17,8 +17,10 @@ from evenhand.factor.factors import Factors, Recipe
 from evenhand.model.link import Link
 from evenhand.model.scorer import Scorer
 from evenhand.solver.grid import ITEMS, SIDES, USERS, Side
+from evenhand.solver.selection import best_in_table
 from evenhand.solver.sweep import products
-from evenhand.solver.topk import Catalogue
+
+FEW_USERS = 8  # for so few, loading the kernel and packing the items would cost more than it saves
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,24 +49,34 @@ class FactorScorer(Scorer):
     @cached_property
     def vectors(self) -> tuple[Floats, Floats]:
         """For users and for items, whose dot product is the raw score. The last two columns are the biases."""
-        columns: tuple[list[Floats], list[Floats]] = [], []
-        biases = [np.zeros(len(self.parts[0].table(side)), np.float32) for side in SIDES]
-        for part, share in zip(self.parts, self.shares, strict=True):
-            factors, loss = part.recipe.factors, part.recipe.loss
-            live = np.flatnonzero(part.table(ITEMS)[:, :factors].any(axis=0))
-            for side in SIDES:
-                columns[side].append(
-                    part.table(side)[:, : 1 + live.max(initial=-1)] * (share * loss.unit) ** 0.5
-                )
-                biases[side] += share * loss.unit * part.table(side)[:, factors + side]
-            biases[USERS] += share * loss.centre
-        biases[USERS] += self.offset
-        users = np.column_stack([*columns[USERS], biases[USERS], np.ones_like(biases[USERS])])
-        return users, np.column_stack([*columns[ITEMS], np.ones_like(biases[ITEMS]), biases[ITEMS]])
+        widths = [
+            1 + np.flatnonzero(part.table(ITEMS)[:, : part.recipe.factors].any(axis=0)).max(initial=-1)
+            for part in self.parts
+        ]
+        users, items = (
+            np.zeros((len(self.parts[0].table(side)), sum(widths) + 2), np.float32) for side in SIDES
+        )
+        level = self.offset
+        for part, share, width, end in zip(self.parts, self.shares, widths, np.cumsum(widths), strict=True):
+            weight = share * part.recipe.loss.unit
+            level += share * part.recipe.loss.centre
+            for side, table in zip(SIDES, (users, items), strict=True):
+                np.multiply(part.table(side)[:, :width], weight**0.5, out=table[:, end - width : end])
+                table[:, side - 2] += weight * part.table(side)[:, part.recipe.factors + side]
+        users[:, -2] += level
+        users[:, -1] = items[:, -2] = 1
+        return users, items
 
     @cached_property
-    def _catalogue(self) -> Catalogue:
-        return Catalogue.of(self.vectors[ITEMS], np.arange(len(self.vectors[ITEMS]) - 1))
+    def _catalogue(self) -> Any:
+        return self._packed(np.arange(len(self.vectors[ITEMS]) - 1))
+
+    def _packed(self, offered: Ints) -> Any:
+        from evenhand.solver.topk import Catalogue
+
+        return Catalogue.of(
+            self.vectors[ITEMS], offered, self.vectors[USERS][:: 1 + len(self.vectors[USERS]) // 2000]
+        )
 
     def raw(self, user: Ints, item: Ints) -> Floats:
         return products(*self.vectors, user, item)
@@ -78,8 +90,12 @@ class FactorScorer(Scorer):
     def top(
         self, users: Ints, k: int, offered: Ints | None, barred: Lists, context: pl.DataFrame | None = None
     ) -> tuple[Ints, Floats]:
-        catalogue = self._catalogue if offered is None else Catalogue.of(self.vectors[ITEMS], offered)
-        items, raw = catalogue.top(self.vectors[USERS][users], k, barred.starts, barred.items)
+        people = self.vectors[USERS][users]
+        if len(users) <= FEW_USERS and (offered is not None or "_catalogue" not in vars(self)):
+            items, raw = best_in_table(people @ self.vectors[ITEMS][:-1].T, k, offered, barred)
+        else:
+            catalogue = self._catalogue if offered is None else self._packed(offered)
+            items, raw = catalogue.top(people, k, barred.starts, barred.items)
         return items, self.link(np.where(items >= 0, raw, 0))
 
     def inherent(self, user: Ints, item: Ints) -> Floats:

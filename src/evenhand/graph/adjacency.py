@@ -9,8 +9,8 @@ from numba import njit
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.social import Graph
+from evenhand.solver.memory import for_kernel
 from evenhand.solver.search import holds
-from evenhand.solver.vectors import for_kernel
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from evenhand.graph.skipgram import BLOCKS, sorted_pairs, train_cell
 from evenhand.graph.walks import walk
 from evenhand.progress import track
 from evenhand.settings import Settings
-from evenhand.solver.vectors import LANES, aligned_zeros, width_token
+from evenhand.solver.memory import LANES, aligned_zeros, width_token
 
 STEPS_PER_ROUND = 400_000  # of the walks; only this many are in memory at once
 LEAST_ROUNDS = 24

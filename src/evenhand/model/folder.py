@@ -4,7 +4,6 @@ A save writes its data under fresh names and then replaces the manifest in one s
 is stopped, the folder holds either the old model or the new one.
 """
 
-import io
 import json
 import re
 import secrets
@@ -18,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
 from evenhand import __version__
@@ -88,15 +88,12 @@ def read(path: Path) -> Saved:
             raise ValueError(f"{MANIFEST} has changed")
         arrays, tables = {}, {}
         for name, checksum in manifest["files"].items():
-            if (
-                not _DATA_FILE.fullmatch(name)
-                or zlib.crc32(content := (path / name).read_bytes()) != checksum
-            ):
+            if not _DATA_FILE.fullmatch(name) or _file_checksum(path / name) != checksum:
                 raise ValueError(f"{name} has changed")
             if name.endswith(".parquet"):
-                tables[name.partition("-")[0]] = pl.read_parquet(content)
+                tables[name.partition("-")[0]] = pl.read_parquet((path / name).read_bytes())
             else:
-                arrays[name.partition("-")[0]] = safetensors.load(content)
+                arrays[name.partition("-")[0]] = safetensors.load_file(path / name)
         return Saved(manifest["model"], arrays, tables)
     except (FileNotFoundError, KeyError, ValueError, AttributeError) as error:
         if _manifest(path) != manifest:  # it was replaced while being read
@@ -127,6 +124,14 @@ def _checksum(spec: Any) -> int:
     return zlib.crc32(json.dumps(spec, sort_keys=True).encode())
 
 
+def _file_checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while piece := file.read(2**20):
+            checksum = zlib.crc32(piece, checksum)
+    return checksum
+
+
 def _abandoned(file: Path) -> bool:
     """Left by a save that was killed. A younger file may belong to a save that is still running."""
     try:
@@ -138,29 +143,37 @@ def _abandoned(file: Path) -> bool:
 def _write_into(folder: Path, saved: Saved) -> dict[str, int]:
     token, files = secrets.token_hex(8), {}
 
-    def put(name: str, content: bytes) -> None:
-        files[name] = zlib.crc32(content)
-        (folder / name).write_bytes(content)
+    def written(name: str) -> None:
         flush(folder / name)
+        files[name] = _file_checksum(folder / name)
 
     try:
         for name, arrays in saved.arrays.items():
-            put(
-                f"{name}-{token}.safetensors",
-                safetensors.save({k: np.ascontiguousarray(a) for k, a in arrays.items()}),
+            files[name := f"{name}-{token}.safetensors"] = 0
+            (folder / name).touch()
+            mode = (
+                (folder / name).stat().st_mode
+            )  # safetensors would make the file private, whatever the umask
+            safetensors.save_file(
+                {key: np.ascontiguousarray(array) for key, array in arrays.items()}, folder / name
             )
+            (folder / name).chmod(mode)
+            written(name)
         for name, table in saved.tables.items():
-            table.write_parquet(buffer := io.BytesIO())
-            put(f"{name}-{token}.parquet", buffer.getvalue())
+            files[name := f"{name}-{token}.parquet"] = 0
+            table.write_parquet(folder / name)
+            written(name)
         header = {"format": FORMAT, "version": VERSION, "evenhand": __version__, "files": files}
         with replacing(folder / MANIFEST) as draft:
             draft.write_text(
                 json.dumps(header | {"checksum": _checksum(saved.spec), "model": saved.spec}, indent=1)
             )
-    except BaseException:
+    except BaseException as error:
         # An interrupt may come just after the manifest was replaced; then the files are in use.
         if not ((folder / MANIFEST).exists() and token in (folder / MANIFEST).read_text()):
             for name in files:
                 (folder / name).unlink(missing_ok=True)
+        if isinstance(error, SafetensorError | pl.exceptions.PolarsError):
+            raise OSError(f"Could not write the model: {error}") from error
         raise
     return files

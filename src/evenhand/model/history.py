@@ -46,7 +46,8 @@ class History:
         logged = np.concatenate(log.each_part(prints)) if repeats else prints(nothing)
         return cls(
             Lists(
-                np.sum([part.starts for part in seen], axis=0), np.concatenate([part.items for part in seen])
+                np.sum([part.starts for part in seen], axis=0),
+                np.concatenate([part.items for part in seen]) if len(seen) > 1 else seen[0].items,
             ),
             lists(sample),
             np.sort(logged),

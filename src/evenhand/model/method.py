@@ -14,6 +14,7 @@ from evenhand.errors import InputError
 from evenhand.model.model import Model
 from evenhand.model.scorer import Scorer
 from evenhand.settings import Settings
+from evenhand.solver.grid import release
 
 
 class Method(Settings):
@@ -36,7 +37,9 @@ class Method(Settings):
         )
 
     def trained(self, log: Log) -> Scorer:
-        return log.in_one_place(self.train) if self.needs_all_rows() else self.train(log)
+        scorer = log.in_one_place(self.train) if self.needs_all_rows() else self.train(log)
+        release(log)
+        return scorer
 
     def needs_all_rows(self) -> bool:
         """Whether training reads rows other than through the solver. On a cluster, one worker then does it."""

@@ -19,6 +19,7 @@ from evenhand.neural.fields import OWNERS, SLOT_FIELD, Layout
 from evenhand.neural.networks import NETWORKS, Single
 from evenhand.neural.runtime import nn, torch
 from evenhand.solver.grid import USERS, Side
+from evenhand.solver.selection import best_in_table
 
 SCORED_AT_ONCE = 8192
 LISTED_AT_ONCE = 500_000
@@ -80,16 +81,13 @@ class ClickScorer(Scorer):
     ) -> tuple[Ints, Floats]:
         count = len(self.embedding.item_index) - 1
         offered = np.arange(count, dtype=np.int32) if offered is None else offered
-        k, size = min(k, len(offered)), max(1, LISTED_AT_ONCE // count)
+        k, size = min(k, count), max(1, LISTED_AT_ONCE // count)
         items, logits = np.full((len(users), k), -1, np.int32), np.zeros((len(users), k))
-        for start in range(0, len(users) if k else 0, size):
+        for start in range(0, len(users) if len(offered) else 0, size):
             some = np.arange(start, min(start + size, len(users)))
-            table, own = np.full((len(some), count), -np.inf), barred.take(some)
+            table = np.full((len(some), count), -np.inf)
             table[:, offered] = self._against(users[some], offered, context)
-            table[own.owners, own.items] = -np.inf
-            best = torch.from_numpy(table).topk(k)
-            found = best.values.isfinite().numpy()
-            items[some], logits[some] = np.where(found, best.indices, -1), np.where(found, best.values, 0)
+            items[some], logits[some] = best_in_table(table, k, None, barred.take(some))
         return items, Link.sigmoid()(logits + self.offsets(users)[:, None])
 
     def item_vectors(self) -> Floats:

@@ -19,6 +19,7 @@ from evenhand.model.ranking import Request
 from evenhand.serve.store import Store
 from evenhand.study.loading import load
 
+WARM_UP = 16  # users; enough to load the top-k kernel
 logger = logging.getLogger("uvicorn.error")
 
 
@@ -36,7 +37,9 @@ class Loaded:
     @classmethod
     def of(cls, model: Model, options: dict[str, Any]) -> Loaded:
         titles, request = model.titles(model.items.ids), Request.of(model, 1, **options)
-        request.found(["warm-up"], model.users.encode(["warm-up"]))  # so that no request waits for a compiler
+        request.found(
+            [""] * WARM_UP, np.full(WARM_UP, -1, np.int32)
+        )  # so that no request waits for a compiler
         return cls(
             model.returning("polars"),
             model.items.ids.to_list(),

@@ -8,7 +8,6 @@ from typing import Any, Literal, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numba import njit
 
 from evenhand.arrays import Ints
 from evenhand.data.log import Log, Rows
@@ -21,6 +20,7 @@ SIDES = (USERS, ITEMS)
 
 LEAST_BLOCK_WORK = 40_000
 MOST_BLOCK_WORK = 500_000
+MOST_KEPT_ROWS = 20_000_000
 ROW_OVERHEAD = 8  # a row's fixed cost, in neighbours
 
 
@@ -80,6 +80,12 @@ def grid_of(log: Log) -> Grid:
     return grids[log.rows]
 
 
+def release(log: Log) -> None:
+    """After a fit. A large log's grid takes more memory than the log, and is quick to make again."""
+    if len(log) > MOST_KEPT_ROWS and not log.is_sharded:
+        grids.pop(log.rows, None)
+
+
 def spans(counts: Ints) -> list[slice]:
     """Runs of rows with about equal work. They depend on the data alone, never on the threads."""
     work = np.cumsum(counts + ROW_OVERHEAD)
@@ -99,9 +105,11 @@ def _starts(counts: Ints) -> Ints:
 
 
 def _grouped(column: Ints, owners: Ints, starts: Ints) -> Ints:
+    from evenhand.solver.kernel import scatter
+
     out = np.empty_like(column)
     bits = f"u{column.itemsize}"  # one compiled version serves all columns of a size
-    _scatter(_frozen(column).view(bits), _frozen(owners), starts.copy(), out.view(bits))
+    scatter(_frozen(column).view(bits), _frozen(owners), starts.copy(), out.view(bits))
     return out
 
 
@@ -109,10 +117,3 @@ def _frozen(array: Ints) -> Ints:
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
-
-
-@njit(cache=True, nogil=True)
-def _scatter(column: Ints, owners: Ints, next_place: Ints, out: Ints) -> None:
-    for row in range(len(column)):
-        out[next_place[owners[row]]] = column[row]
-        next_place[owners[row]] += 1

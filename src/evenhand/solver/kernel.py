@@ -106,3 +106,11 @@ def pair_products(left: Floats, right: Floats, first: Ints, second: Ints, out: F
         for n in range(len(a)):
             total += a[n] * b[n]
         out[j] = total
+
+
+@njit(cache=True, nogil=True)
+def scatter(column: Ints, owners: Ints, next_place: Ints, out: Ints) -> None:
+    """The placing step of a counting sort."""
+    for row in range(len(column)):
+        out[next_place[owners[row]]] = column[row]
+        next_place[owners[row]] += 1

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from evenhand.arrays import Floats, Ints
-from evenhand.executor import Executor
+from evenhand.executor import Executor, threads
 from evenhand.solver.grid import Block, Side
-from evenhand.solver.kernel import pair_products, solve_rows
+from evenhand.solver.memory import LANES, aligned_zeros, for_kernel, width_token
 from evenhand.solver.risk import AllPairs, Risk
-from evenhand.solver.vectors import LANES, aligned_zeros, for_kernel, width_token
+
+SUMMED_ROWS = 8192
 
 
 def blank_table(height: int, factors: int, side: Side, dtype: Any = np.float32) -> Floats:
@@ -28,6 +29,8 @@ def free_columns(factors: int, side: Side) -> Ints:
 
 def products(left: Floats, right: Floats, first: Ints, second: Ints) -> Floats:
     """left[first] · right[second], pair by pair."""
+    from evenhand.solver.kernel import pair_products
+
     out = np.empty(len(first), left.dtype)
     pair_products(left, right, for_kernel(first, np.int32), for_kernel(second, np.int32), out)
     return out
@@ -80,13 +83,24 @@ class HalfStep:
         if term is None:
             return self
         own, theirs = term.weights[self.side], term.weights[1 - self.side]
-        weighted = self.others * theirs[:, None]
-        towards = (own[:, None] * term.labels[self.side]) @ (term.labels[1 - self.side].T @ weighted)
+        mine, labels = term.labels[self.side], term.labels[1 - self.side]
+
+        def moments(start: int) -> Floats:
+            part = slice(start, start + SUMMED_ROWS)
+            return np.hstack([self.others[part], labels[part]]).T @ (self.others[part] * theirs[part, None])
+
+        gram, towards = np.split(
+            np.sum(threads().map(moments, range(0, len(theirs), SUMMED_ROWS)), axis=0), [self.others.shape[1]]
+        )
+        pull = self.pull
+        if mine.any() and towards.any():
+            pull = np.dot(own[:, None] * mine, towards)
+            pull += self.pull
         return replace(
             self,
-            pull=towards + self.pull,
+            pull=pull,
             all_pairs=own,
-            gram=weighted.T @ self.others,
+            gram=gram,
             others_weight=float(theirs.sum()),
         )
 
@@ -109,6 +123,8 @@ def sweep(executor: Executor, blocks: list[Any], step: HalfStep, risk: Risk | No
 def solve_block(
     weighted: WeightedBlock, step: HalfStep, risk: Risk | None
 ) -> tuple[slice, Floats, Floats, float]:
+    from evenhand.solver.kernel import solve_rows
+
     block, dtype, width = weighted.block, step.table.dtype, step.table.shape[1]
 
     def ready(array: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """Short vectors that Numba keeps in registers, so that a kernel can read like its formula.
 
 A vector's width is part of its type. Kernels receive it as a tuple with one entry for each 16
-lanes (see `width_token`), so Numba compiles and caches one version for each width. The vector
+lanes (see `memory.width_token`), so Numba compiles and caches one version for each width. The vector
 types are LLVM's generic ones, which it maps to AVX-512, AVX2 or NEON.
 
 Numba's cache does not notice edits to this file: delete `__pycache__` after changing it.
@@ -11,34 +11,15 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from evenhand.arrays import Floats
+from evenhand.solver.memory import LANES
 
-LANES = 16
 _FAST = ("contract", "reassoc", "nsz")
 Typed = Any  # what an intrinsic returns: a signature, and a function that emits the code
-
-
-def width_token(width: int) -> tuple[int, ...]:
-    return (0,) * (width // LANES)
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> Floats:
-    """Zeros that start on a cache line, so that no load straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
-
-
-def for_kernel(array: Floats, dtype: Any) -> Floats:
-    """The one form of array that kernels are compiled for. It is copied only if it has another."""
-    return np.require(array, dtype, ["C", "W"])
 
 
 class Vector(types.Type):

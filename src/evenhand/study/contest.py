@@ -35,6 +35,10 @@ class Contest:
     ) -> None:
         self.judge, self.forced, self.is_large = judge, forced, is_large
         self.notes: list[str] = []
+        if is_large:
+            self.notes.append(
+                f"The comparison used {len(judge.log):,} rows, so its errors are those of smaller fits."
+            )
         self.owners: dict[Trial, str] = {}
         entries = self._run(methods, budget)
         on_sample = judge.evidence == "random sample"

@@ -1,0 +1,26 @@
+"""Arrays in the form that the kernels want. Nothing here loads Numba, which takes a third of a second."""
+
+from typing import Any
+
+import numpy as np
+
+from evenhand.arrays import Floats
+
+LANES = 16
+
+
+def width_token(width: int) -> tuple[int, ...]:
+    return (0,) * (width // LANES)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> Floats:
+    """Zeros that start on a cache line, so that no load straddles two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def for_kernel(array: Floats, dtype: Any) -> Floats:
+    """The one form of array that kernels are compiled for. It is copied only if it has another."""
+    return np.require(array, dtype, ["C", "W"])
