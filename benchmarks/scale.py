@@ -12,7 +12,7 @@ import polars as pl
 
 from benchmarks import synthetic
 from benchmarks.harness import Run, alone, timed
-from benchmarks.solver import HELD_OUT, IMPLICIT_ALPHA, IMPLICIT_RIDGE, ITEMS, ROWS, USERS, WMF_RIDGE
+from benchmarks.solver import HELD_OUT, IMPLICIT_ALPHA, IMPLICIT_RIDGE, ITEMS, ROWS, USERS, WMF_CONFIDENCE, WMF_RIDGE
 
 EVENHAND = Path(sys.executable).with_name("evenhand")
 PANDAS_WITH_IMPLICIT = f"""
@@ -29,7 +29,8 @@ pd.DataFrame(dict(user=users.repeat(10), item=items[best.ravel()], score=score.r
 """
 EVENHAND_SCRIPT = f"""
 import evenhand as eh
-eh.WMF(factors=32, iterations=10, regularization={WMF_RIDGE}).fit("log.csv").recommend(k=10).write_csv("out.csv")
+method = eh.WMF(factors=32, iterations=10, regularization={WMF_RIDGE}, confidence={WMF_CONFIDENCE})
+method.fit("log.csv").recommend(k=10).write_csv("out.csv")
 """
 
 
@@ -139,7 +140,7 @@ def fifty_million():
 
 
 def whole_job():
-    settings = f"--set factors=32 --set iterations=10 --set regularization={WMF_RIDGE}"
+    settings = f"--set factors=32 --set iterations=10 --set regularization={WMF_RIDGE} --set confidence={WMF_CONFIDENCE}"
     jobs = {
         "Evenhand, a Python script": [[sys.executable, "-c", EVENHAND_SCRIPT]],
         "Evenhand, `fit --plain` then `recommend`": [

@@ -14,7 +14,7 @@ from benchmarks.harness import Run, race, timed
 USERS, ITEMS, ROWS, HELD_OUT, ITERATIONS = 100_000, 20_000, 5_000_000, 200_000, 10
 # Each library's best settings from a small grid, on a log made with another seed.
 CMFREC_RIDGE, LENSKIT_RIDGE, IMPLICIT_RIDGE, IMPLICIT_ALPHA = 13.0, 0.05, 150.0, 4.0
-WMF_RIDGE = IMPLICIT_RIDGE / IMPLICIT_ALPHA  # the same ridge, in our units
+WMF_RIDGE, WMF_CONFIDENCE = 37.5, 16.0
 
 
 def split(path):
@@ -88,7 +88,7 @@ def evenhand_positives(path, factors, time_lists):
 
     train, test = split(path)
     fitting, model = fitted(
-        eh.WMF(factors=factors, iterations=ITERATIONS, regularization=WMF_RIDGE),
+        eh.WMF(factors=factors, iterations=ITERATIONS, regularization=WMF_RIDGE, confidence=WMF_CONFIDENCE),
         train[:2],
     )
     listing, frame = timed(lambda: model.recommend(k=10), 1 + time_lists)

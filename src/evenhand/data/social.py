@@ -71,11 +71,11 @@ class LinkTable:
 
 def read_links(source: Source, roles: Roles) -> LinkTable:
     table = open_table(source, "the social graph")
-    if len(table.names) < 2:
-        raise InputError(f"{table.where} needs two columns: a user, and a friend of that user.")
     found = Roles({"user": roles.named.get("user") or "user"}).find(
         ["user", "friend", "weight"], table.names, table.where, strict=False
     )
+    if len(table.names) - ("weight" in found) < 2:
+        raise InputError(f"{table.where} needs two columns: a user, and a friend of that user.")
     free = (name for name in table.names if name not in found.values())
     ends = [found.get(role) or next(free) for role in ("user", "friend")]
     weight_name = found.get("weight") or ("3" if not table.headed and len(table.names) == 3 else None)

@@ -14,7 +14,10 @@ from evenhand.solver.sweep import products
 
 MOST_OBSERVED = 40_000
 UNOBSERVED_PER_ROW = 4
-MOST_CROSSED = 48  # feature slots a side, the commonest ones
+MOST_SLOTS = (
+    48  # of a side's features. Counts already say how often each id is seen; features add the crosses
+)
+MOST_PER_ID = 6
 
 
 def contrast(log: Log) -> tuple[Rows, float]:
@@ -50,6 +53,13 @@ def regress(design: Any, outcome: Floats) -> tuple[Floats, float]:
     return fitted.coef_[0], float(fitted.intercept_[0])
 
 
+def _leading(features: Any) -> Any:
+    """The commonest slots, as many as keep the crosses few."""
+    share = (features != 0).mean(axis=0) if features.shape[1] else np.empty(0)
+    common = np.sort(np.argsort(-share, kind="stable")[:MOST_SLOTS])
+    return features[:, common[np.cumsum(share[common]) <= MOST_PER_ID]]
+
+
 def logistic(log: Log) -> Chance:
     """σ(user offset + item offset + user features + item features + their products)."""
     from scipy import sparse
@@ -57,14 +67,11 @@ def logistic(log: Log) -> Chance:
     pairs, correction = contrast(log)
     if pairs.outcome.all():
         return lambda rows: np.ones(len(rows), np.float32)
-    features = [matrix for _, matrix in encoded_profiles(log)]
+    features = people, things = [_leading(matrix) for _, matrix in encoded_profiles(log)]
     own = [
         sparse.hstack([sparse.csr_array(offsets(counts)[:, None]), matrix], format="csr")
         for counts, matrix in zip((log.user_counts, log.item_counts), features, strict=True)
     ]
-    people, things = (
-        matrix[:, np.argsort(-matrix.sum(axis=0), kind="stable")[:MOST_CROSSED]] for matrix in features
-    )
     of_user, of_item = people[pairs.user], things[pairs.item]
     crosses = [of_item.multiply(of_user[:, [slot]]) for slot in range(people.shape[1])]
     design = sparse.hstack([own[0][pairs.user], own[1][pairs.item], *crosses], format="csr")

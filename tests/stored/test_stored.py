@@ -1,0 +1,40 @@
+"""What any version stored opens whole in this one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import evenhand as eh
+from evenhand.serve.store import Store, collect
+from tests.stored.write import answers
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("v*")), ids=lambda folder: folder.name)
+def stored(request, tmp_path):
+    folder = shutil.copytree(request.param, tmp_path / "stored")
+    return folder, json.loads((folder / "expected.json").read_text())
+
+
+def test_models_give_the_answers_that_they_gave(stored):
+    folder, expected = stored
+    for name, gave in expected["models"].items():
+        gives = answers(eh.load(folder / name))
+        assert gives == {"scores": pytest.approx(gave["scores"], abs=1e-4), "items": gave["items"]}, name
+
+
+def test_the_ledger_is_whole_and_carries_on(stored):
+    folder, expected = stored
+    ledger = eh.group.Ledger(folder / "ledger.db", "us")
+    assert ledger.status() == expected["ledger"]
+    plan = eh.group.plan({"film": ["Up", "Alien"], "Ann": [5, 1], "小明": [1, 5]}, ledger=ledger)
+    assert (plan.items[0], ledger.record(plan, "Alien")) == ("Alien", 4)
+
+
+def test_the_service_log_is_whole(stored):
+    folder, _ = stored
+    assert collect(folder / "service.db", folder) == {"log": 2, "random": 1}
+    assert pl.read_csv(folder / "random.csv").row(0) == ("L1", "ann", 8, 2, 1, 0.01, 1.0)
+    assert list(map(tuple, Store(folder / "service.db").guests())) == [("guest", "7", 4.0)]
