@@ -12,7 +12,16 @@ import polars as pl
 
 from benchmarks import synthetic
 from benchmarks.harness import Run, alone, timed
-from benchmarks.solver import HELD_OUT, IMPLICIT_ALPHA, IMPLICIT_RIDGE, ITEMS, ROWS, USERS, WMF_CONFIDENCE, WMF_RIDGE
+from benchmarks.solver import (
+    HELD_OUT,
+    IMPLICIT_ALPHA,
+    IMPLICIT_RIDGE,
+    ITEMS,
+    ROWS,
+    USERS,
+    WMF_CONFIDENCE,
+    WMF_RIDGE,
+)
 
 EVENHAND = Path(sys.executable).with_name("evenhand")
 PANDAS_WITH_IMPLICIT = f"""
@@ -140,7 +149,8 @@ def fifty_million():
 
 
 def whole_job():
-    settings = f"--set factors=32 --set iterations=10 --set regularization={WMF_RIDGE} --set confidence={WMF_CONFIDENCE}"
+    settings = "--set factors=32 --set iterations=10"
+    settings += f" --set regularization={WMF_RIDGE} --set confidence={WMF_CONFIDENCE}"
     jobs = {
         "Evenhand, a Python script": [[sys.executable, "-c", EVENHAND_SCRIPT]],
         "Evenhand, `fit --plain` then `recommend`": [

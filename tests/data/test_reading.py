@@ -41,6 +41,7 @@ def rows_of(log):
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", "\n\n"),
         CLEAN.replace("\n", ",\n") + ",,,\n",
+        f"```csv\n{CLEAN}```\n",
         "Ratings of March\n\n" + CLEAN,
         "Exported,2024-01-31,\n,,\n" + CLEAN,
         FRAME.write_csv(quote_style="always"),
@@ -209,6 +210,37 @@ def test_a_feature_table_is_typed_and_aligned(write):
     log = eh.read(FRAME, items=items)
     rows = log.item_profiles.features[log.items.encode(["7", "new", "NA"])].rows()
     assert rows == [(["a", "b"], 3.5, "4"), (["b"], None, "5"), (None, None, None)]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("3.5", '"1,250.5"'),
+        ('"3,5"', '"1.250,5"'),
+        ('"3,5"', '"1\xa0250,5"'),
+        ("$3.5", "$1250.5"),
+        ("３.５", "1250.5"),
+    ],
+)
+def test_numbers_as_spreadsheets_write_them(write, cells):
+    log = eh.read(FRAME, items=write("item,price\n7,{}\n007,{}\nTotal,9\n".format(*cells), "items.csv"))
+    assert log.item_profiles.frame["price"].drop_nulls().to_list() == [3.5, 1250.5]
+
+
+@pytest.mark.parametrize("date", ["1970-01-31", "31/01/1970", "1/31/1970", "31 Jan 1970", "January 31, 1970"])
+def test_a_date_is_a_numeric_feature(date):
+    log = eh.read(FRAME, items={"item": ["7"], "released": [date]})
+    assert log.item_profiles.frame["released"].max() == 30 * 86_400
+
+
+def test_a_stray_word_does_not_turn_a_quantity_into_labels():
+    with pytest.raises(eh.InputError, match="'price' holds numbers, but '#DIV/0!'"):
+        eh.read(FRAME, items={"item": ["7", "a", "b", "c"], "price": ["1.5", "2", "3", "#DIV/0!"]})
+
+
+def test_lookalike_ids_stay_apart_with_a_warning():
+    with pytest.warns(eh.DataWarning, match="'Bob' and 'bob'"):
+        assert len(eh.read({"user": ["bob", "Bob"], "item": [1, 1]}).users) == 2
 
 
 def test_a_side_table_with_other_ids_is_refused():

@@ -21,6 +21,7 @@ DOWN = SHEET.transpose(include_header=True, header_name="member", column_names="
     "content",
     [
         DOWN.write_csv(),
+        SHEET.select("Ann", "film", "Bob", "小明", Why=pl.lit("fun")).write_csv(),
         SHEET.write_csv().removeprefix("film"),
         DOWN.write_csv().removeprefix("member"),
         "Film night\n\n" + SHEET.with_columns(Total=9).write_csv(separator=";") + "Average;1;2;3;4\n",

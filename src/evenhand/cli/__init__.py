@@ -54,6 +54,7 @@ def main() -> None:
     gc.set_threshold(
         100_000
     )  # collecting during imports, and again at exit, takes a fifth of a short command
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         run(sys.argv[1:])
     finally:

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import re
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Ints, Mask
-from evenhand.data.roles import Roles, plain
+from evenhand.arrays import Floats, Ints, Mask
+from evenhand.data.roles import SUMMARIES, Roles, plain
 from evenhand.data.table import Source, Table, open_table
-from evenhand.data.values import BLANKS, parse_numbers, refuse
+from evenhand.data.values import BLANKS, DATED, parse_numbers, parse_times, refuse
 from evenhand.data.vocabulary import Coded, Vocabulary, as_text
-from evenhand.errors import InputError, unknown_name
+from evenhand.errors import DataWarning, InputError, unknown_name
 
 UNLABELLED = "unknown"
 MOST_GROUPS = 500
+MOST_NUMERIC_LABELS = 20
 MOST_NUMERIC_GROUPS = 10
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|code|zip))$|[a-z]Id$|^(?i:zip_?code|post_?code)$")
 _LIST_NAME = re.compile(r"tag|genre|categor|keyword|topic|类别|类型")
@@ -107,6 +109,9 @@ def read_profiles(source: Source, role: str, roles: Roles) -> ProfileTable:
     if role == "user" and len(names) == 1 and not found and roles.named.get(group) != "":
         found[group] = names[0]
     frame = table.load([key, *names])
+    if len(frame) and plain(str(frame[-1, key])) in SUMMARIES:
+        warnings.warn(f"Left out the last row of {table.where}, which is a total.", DataWarning, stacklevel=5)
+        frame = frame[:-1]
     kept = _first_of_each(table, frame, key)
     ids, frame = frame[key].filter(kept), frame.filter(kept)
     columns = [as_text(frame[n]) if n == found.get("title") else as_feature(frame[n]) for n in names]
@@ -131,12 +136,29 @@ def as_feature(column: pl.Series) -> pl.Series:
     text = as_text(column) if not column.dtype.is_float() or _ID_NAME.search(column.name) else column
     listlike = bool(_LIST_NAME.search(column.name.casefold()))
     if not listlike and not _ID_NAME.search(column.name):
-        values, faulty = parse_numbers(text)
-        if not faulty.any() or column.dtype.is_float():
-            return pl.Series(column.name, np.where(faulty, np.nan, values), nan_to_null=True)
+        values = _as_numbers(text)
+        if values is not None:
+            return pl.Series(column.name, values, nan_to_null=True)
     text = as_text(text)
     text = text.set(text.str.to_lowercase().is_in(BLANKS).fill_null(False), None)
     separators = r"\s*[|;,]\s*" if listlike else r"\s*\|\s*"
     if text.str.contains(separators).any():
         return text.str.replace_all(separators, "|").str.split("|")
     return text
+
+
+def _as_numbers(cells: pl.Series) -> Floats | None:
+    """Numbers, or dates as seconds. None for labels. One stray word must not turn a quantity into labels."""
+    coded = Coded(cells, np.arange(len(cells))) if cells.dtype.is_float() else Coded.of(cells)
+    dated = not cells.dtype.is_float() and coded.values.str.contains(DATED).sum() > len(coded.values) / 2
+    values, faulty = (parse_times if dated else parse_numbers)(coded.values)
+    if not faulty.any():
+        return values[coded.which]
+    read = values[~faulty & ~np.isnan(values)]
+    if dated or (faulty.mean() <= 0.25 and (len(read) > MOST_NUMERIC_LABELS or (read % 1).any())):
+        kind, example = ("dates", "2024-01-31") if dated else ("numbers", "3.5")
+        raise InputError(
+            f"The feature {cells.name!r} holds {kind}, but {coded.values[int(faulty.argmax())]!r} is not plainly one. "
+            f"Write it as {example} or leave it empty; or, if these are labels, end the column's name in _code."
+        )
+    return None

@@ -19,6 +19,7 @@ from evenhand.data.table import Source, open_table
 from evenhand.data.vocabulary import Vocabulary
 from evenhand.errors import DataWarning, InputError, listing, unknown_name
 
+MOST_TYPED_IDS = 50_000
 MOST_SLOTS = 10_000
 
 
@@ -84,13 +85,14 @@ class Reader:
             lists=Vocabulary.of(lists) if lists else None,
             columns=first.columns,
             unused=tuple(first.unused),
+            notes=(*_lookalikes("user", users), *_lookalikes("item", items)),
             kind=first.kind,
         )
         for sample in samples:
             rows = _rows(sample, log, self.threshold, notes := list(sample.notes), is_sample=True)
             merged = without_repeats(rows, log, is_sample=True)
             notes += _repeats(len(rows) - len(merged), "the random sample", "ratings")
-            log = replace(log, random=merged, notes=tuple(notes))
+            log = replace(log, random=merged, notes=(*log.notes, *notes))
         return log
 
     def encoded(self, events: Events, shell: Log) -> tuple[Rows, list[str]]:
@@ -104,6 +106,20 @@ class Reader:
         return replace(
             log, notes=(*notes, *([] if log.social is None else [log.social.in_words(log.user_counts)]))
         )
+
+
+def _lookalikes(role: str, ids: Vocabulary) -> list[str]:
+    """Typed names, unlike generated keys, may be one id written two ways."""
+    if len(ids) > MOST_TYPED_IDS:
+        return []
+    folded = ids.text.str.normalize("NFKC").str.to_lowercase()
+    twins = folded.filter(folded.is_duplicated())
+    if twins.is_empty():
+        return []
+    pair = " and ".join(map(ascii, ids.text.filter(folded == twins[0]).head(2)))
+    return [
+        f"{len(twins):,} {role} ids differ only in case or Unicode form, such as {pair}. They count as different."
+    ]
 
 
 def _repeats(count: int, where: str, feedback: Feedback) -> list[str]:

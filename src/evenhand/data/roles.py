@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from evenhand.errors import InputError, listing, unknown_name
 
 CLICK_NAMES = "click clicked isclick isclicked label 点击 是否点击"
+SUMMARIES = {"total", "totals", "sum", "average", "avg", "mean", "合计", "总分", "平均", "平均分"}
 COUNT_NAMES = "count counts plays playcount views listens quantity 次数"
 
 # Each role has tiers of names. A later tier counts only when no column has a name of an earlier one.

@@ -89,8 +89,8 @@ class Table:
             frame = collect(self.lazy, passing(frame, whole))
         if checks and frame[_OVERFLOW].any():
             raise InputError(
-                f"{self.place(frame[_OVERFLOW].arg_true()[0])} has more fields than the table has columns. "
-                "Put quotes around any value that holds the separator."
+                f"{self.place(frame[_OVERFLOW].arg_true()[0])} has more fields than the header has names. "
+                "Name every column in one header row, and quote any value that holds the separator."
             )
         return frame.drop(_OVERFLOW, strict=False)
 

@@ -35,6 +35,8 @@ def cells(path: Path) -> pl.LazyFrame:
             if separator not in ("::", " "):
                 return _scan(path, separator, width)
     text = decoded(path).replace("\r\n", "\n").replace("\r", "\n")
+    if text.startswith("```"):  # pasted from a chat or a wiki
+        text = re.sub(r"(?m)^```\w*$", "", text)
     if not text.strip():
         raise InputError(f"{path} is empty.")
     separator, width = _dialect(text[:HEAD_BYTES].rpartition("\n")[0] or text, path)

@@ -14,6 +14,8 @@ BLANKS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "?"
 _YES = ["true", "yes", "y", "t", "是", "wahr", "vrai"]
 _NO = ["false", "no", "n", "f", "否", "falsch", "faux"]
 _GROUPED = r"^[-+]?[1-9]\d{0,2}(,\d{3})+$"
+_PLAIN_DATES = {r"^\d{4}-": "%Y-%m-%d", r"^\d+ [A-Za-z]{3}": "%d %B %Y", r"^[A-Za-z]{3,} \d+,": "%B %d, %Y"}
+DATED = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d? \pL{3,9} \d{4}|\pL{3,9} \d\d?, \d{4})\b"
 _CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p")
 
 
@@ -21,8 +23,9 @@ def refuse(table: Table, column: pl.Series, faulty: Mask, why: str) -> None:
     """Stop at the first faulty row, if any, naming its line and value."""
     if faulty.any():
         row, others = int(faulty.argmax()), int(faulty.sum()) - 1
+        shown = "empty" if column[row] is None else repr(str(column[row])[:60])
         more = f" ({others:,} more like it)" if others else ""
-        raise InputError(f"{table.place(row)}: {column.name} is {str(column[row])[:60]!r}{more}. {why}")
+        raise InputError(f"{table.place(row)}: {column.name} is {shown}{more}. {why}")
 
 
 def parse_numbers(cells: pl.Series) -> tuple[Floats, Mask]:
@@ -34,12 +37,23 @@ def parse_numbers(cells: pl.Series) -> tuple[Floats, Mask]:
     parsed = cells.cast(pl.Float64, strict=False)
     if parsed.null_count() == cells.null_count():
         return parsed.to_numpy(), parsed.is_infinite().fill_null(False).to_numpy()
-    words = cells.str.to_lowercase().str.strip_chars().str.replace("−", "-", literal=True)
+    words = (
+        cells.str.normalize("NFKC").str.to_lowercase().str.strip_chars().str.replace("−", "-", literal=True)
+    )
     blank = words.is_in(BLANKS).fill_null(True)
-    digits = words.replace(dict.fromkeys(_YES, "1") | dict.fromkeys(_NO, "0")).str.strip_suffix("%")
-    # 3,5 shows that commas are decimal marks. 1,234 by itself could be either, and stays unread.
-    if (digits.str.contains(r"^[-+]?\d*,\d+(e[-+]?\d+)?\s*$") & ~digits.str.contains(_GROUPED)).any():
-        digits = digits.str.replace(",", ".", literal=True)
+    digits = words.replace(dict.fromkeys(_YES, "1") | dict.fromkeys(_NO, "0")).str.strip_chars("%$€£¥ ")
+    digits = digits.str.replace_all(r"\b[ '’](\d{3})\b", "$1")
+    # 3,5 shows that commas are decimal marks, and 1,250.5 that they group. 1,234 by itself stays unread.
+    if (digits.str.contains(r"^[-+]?[\d.]*,\d+(e[-+]?\d+)?$") & ~digits.str.contains(_GROUPED)).any():
+        grouped = digits.str.contains(r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$")
+        digits = (
+            digits.str.replace_all(".", "", literal=True)
+            .zip_with(grouped, digits)
+            .str.replace(",", ".", literal=True)
+        )
+    elif digits.str.contains(r"^[-+]?[\d,]*\.\d+$|,\d{3},").any():
+        grouped = digits.str.contains(r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$")
+        digits = digits.str.replace_all(",", "", literal=True).zip_with(grouped, digits)
     parsed = digits.str.strip_chars().cast(pl.Float64, strict=False)
     parsed = parsed / (1 + 99 * words.str.ends_with("%").cast(pl.Float64))
     return parsed.to_numpy(), (~parsed.is_finite().fill_null(False) & ~blank).to_numpy()
@@ -53,7 +67,7 @@ def numbers(table: Table, column: pl.Series, dtype: type = np.float64) -> Floats
 def times(table: Table, column: pl.Series) -> Floats:
     """Dates as seconds since 1970. Numbers stay as they are, since only their order matters."""
     cure = "Write times as 2024-01-31 14:30:00 or as numbers, or ignore them with --column time="
-    return _parsed(table, column, _parse_times, np.float64, cure)
+    return _parsed(table, column, parse_times, np.float64, cure)
 
 
 def _parsed(
@@ -72,7 +86,7 @@ def _parsed(
     return values.astype(dtype, copy=False)
 
 
-def _parse_times(cells: pl.Series) -> tuple[Floats, Mask]:
+def parse_times(cells: pl.Series) -> tuple[Floats, Mask]:
     if cells.dtype.is_temporal():
         return _seconds(cells.cast(pl.Datetime("us"))), np.zeros(len(cells), bool)
     if not parse_numbers(cells.drop_nulls().head(1))[1].any():
@@ -80,9 +94,10 @@ def _parse_times(cells: pl.Series) -> tuple[Floats, Mask]:
     cell = pl.first().cast(pl.String).str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r"\s*(Z|UTC)$", "")
     words = cells.to_frame().select(cell.str.replace(r"^(\d+)[./](\d+)[./](\d+)", "$1-$2-$3")).to_series()
     written = ~words.str.to_lowercase().is_in(BLANKS).fill_null(True).to_numpy()
-    if words.str.contains(r"^\d{4}-").any():
-        seconds = _by_format(words, "%Y-%m-%d")
-        return seconds, np.isnan(seconds) & written
+    for pattern, date in _PLAIN_DATES.items():
+        if words.str.contains(pattern).any():
+            seconds = _by_format(words, date)
+            return seconds, np.isnan(seconds) & written
     year = "%Y" if words.str.contains(r"^\d+-\d+-\d{4}").any() else "%y"
     readings = [_by_format(words, f"{order}-{year}") for order in ("%d-%m", "%m-%d")]
     best, other = sorted(readings, key=lambda seconds: np.isnan(seconds).sum())

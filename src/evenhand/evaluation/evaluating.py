@@ -1,31 +1,24 @@
-"""`evaluate`: which rows may judge a model, and every sound estimate from them."""
+"""`evaluate`: from what the user asked for to a plan, and its results."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
-from evenhand.arrays import Floats, Mask
+from evenhand.arrays import Mask
 from evenhand.data.log import Log
 from evenhand.data.reading import as_log
-from evenhand.data.splits import part_of
 from evenhand.data.table import Source
 from evenhand.errors import InputError, unknown_name
-from evenhand.evaluation.intervals import Interval, Tally, units_of
-from evenhand.evaluation.measures import Measure, Scored, default_threshold
+from evenhand.evaluation.bench import Bench, Plan
+from evenhand.evaluation.measures import Measure, default_threshold
 from evenhand.evaluation.policy import policy_value
-from evenhand.evaluation.results import Estimate, Evaluation
-from evenhand.evaluation.sources import Scores, read_scores, scores_for, widened
-from evenhand.evaluation.toplists import ranks_in
-from evenhand.evaluation.weighted import Weighted
+from evenhand.evaluation.results import Evaluation
+from evenhand.evaluation.sources import read_scores, scores_for, widened
 from evenhand.model.model import Model
-from evenhand.propensity import PropensityChoice, effective_size, propensities
-from evenhand.propensity.position import seen_by_slot, seen_in
-from evenhand.propensity.weights import GUESSED
+from evenhand.propensity import PropensityChoice
 
 ESTIMATORS = ("direct", "naive", "ips", "snips", "clipped", "dr", "position")
 _DEFAULT_METRICS = {
@@ -104,176 +97,6 @@ def evaluate(
         raise InputError(f"Nothing could be estimated. {' '.join(plan.notes)}")
     result.protocol.update({bench.name: bench.protocol() for bench in benches})
     return result
-
-
-@dataclass(frozen=True)
-class Plan:
-    sources: list[Scores]
-    estimators: set[str]
-    threshold: float
-    candidates: str
-    propensity: PropensityChoice
-    clip: float | None
-    seed: int
-    notes: list[str] = field(default_factory=list)
-
-    def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
-
-
-class Bench:
-    """The log's rows or the random sample's, less those that a model was trained on."""
-
-    def __init__(self, plan: Plan, log: Log, is_sample: bool) -> None:
-        self.plan, self.is_sample, self.name = plan, is_sample, "random sample" if is_sample else "log"
-        self.whole = log
-        self.log = replace(log, rows=log.random) if is_sample and log.random else log
-        trained = [source.trained_on(self.log.rows, is_sample=is_sample) for source in plan.sources]
-        used = np.logical_or.reduce(
-            [mask for mask in trained if mask is not None] or [np.zeros(len(self.log), bool)]
-        )
-        self.held_out = False if used.all() else None if any(mask is None for mask in trained) else True
-        self.scores = [source.score(self.log.rows) for source in plan.sources]
-        if used.all():
-            plan.note(
-                f"The model was trained on all rows of the {self.name}, so figures from them flatter it. "
-                "Evaluate on new rows, or split the log before fitting."
-            )
-        elif used.any():
-            plan.note(f"Left out {used.sum():,} rows of the {self.name} that the model was trained on.")
-            self.log, self.scores = part_of(self.log, ~used), [score[~used] for score in self.scores]
-        self._weighted: dict[Log, Weighted] = {}
-
-    @property
-    def ranks_all(self) -> bool:
-        """Whether lists are chosen from all scored items, rather than from each user's rows."""
-        if self.plan.candidates != "auto":
-            return self.plan.candidates == "all" and not self.is_sample
-        listed = all(source.ranks_unobserved for source in self.plan.sources)
-        return not self.is_sample and (
-            self.log.feedback == "positives" or (self.log.feedback == "ratings" and listed)
-        )
-
-    @cached_property
-    def scored_part(self) -> tuple[Log, list[Floats]] | None:
-        """The rows that have a score, unless most have none."""
-        has = np.logical_and.reduce([~np.isnan(score) for score in self.scores])
-        if has.all():
-            return self.log, self.scores
-        verdict = "they are left out" if has.mean() >= 0.5 else "that is too many to judge its rows by"
-        self.plan.note(
-            f"{(~has).sum():,} of the {len(has):,} rows of the {self.name} have no score; {verdict}."
-        )
-        return (part_of(self.log, has), [score[has] for score in self.scores]) if has.mean() >= 0.5 else None
-
-    def protocol(self) -> dict[str, Any]:
-        split = {True: "held out", False: "training rows", None: "not known"}[self.held_out]
-        sources = {one.propensities.source for one in self._weighted.values()}
-        candidates = "all" if self.ranks_all else "logged"
-        return {
-            "rows": len(self.log),
-            "split": split,
-            "candidates": candidates,
-            "propensities": min(sources, default=None),
-        }
-
-    def add_estimates(self, measure: Measure, cohorts: dict[str, Mask], result: Evaluation) -> None:
-        sides = list(self._scored(measure))
-        if not sides:
-            return
-        tallies, *rival = (
-            self._tallies(measure, *side) for side in zip(sides, self.plan.sources, strict=True)
-        )
-        scored, source = sides[0], self.plan.sources[0]
-        for name, tally in tallies.items():
-            result.estimates.append(self._estimate(measure, name, tally.interval(), scored))
-            if rival and name in rival[0]:
-                result.differences.append(self._estimate(measure, name, tally.minus(rival[0][name]), scored))
-        for cohort, users in cohorts.items():
-            theirs = users[scored.rows.user]
-            if theirs.any():
-                # These two compare rows with each other, so they must be worked out afresh.
-                afresh = measure.base in ("auc", "calibration")
-                own = self._tallies(measure, scored.weighted(theirs), source) if afresh else tallies
-                unit, units = units_of(scored.log, scored.rows)
-                for name, tally in own.items():
-                    within = users if len(tally.top) == len(users) else np.bincount(unit, theirs, units) > 0
-                    estimate = self._estimate(measure, name, tally.among(within).interval(), scored, theirs)
-                    result.slices.append(replace(estimate, cohort=cohort))
-
-    def _scored(self, measure: Measure) -> Iterator[Scored]:
-        rows, threshold = self.log.rows, self.plan.threshold
-        if measure.k and self.ranks_all:
-            for source, score in zip(self.plan.sources, self.scores, strict=True):
-                listed = source.lists(measure.k, unseen=self.held_out is not False)
-                rank = ranks_in(listed, rows.user, rows.item)
-                yield replace(Scored.of(self.log, rows, score, threshold), rank=rank, listed=listed)
-        elif self.scored_part and (self.is_sample or self.log.feedback != "positives"):
-            log, scores = self.scored_part
-            yield from (Scored.of(log, log.rows, score, threshold) for score in scores)
-
-    def _weights(self, log: Log) -> Weighted:
-        if log not in self._weighted:
-            plan = self.plan
-            self._weighted[log] = made = Weighted(
-                log, propensities(log, plan.propensity, plan.clip), plan.seed
-            )
-            covered = (1 / made.chance).sum() / made.sizes.sum()
-            if made.propensities.evidence == "estimated propensities":
-                plan.note(GUESSED)
-            if made.has_scale and not 0.8 < covered < 1.25:
-                plan.note(
-                    f"The weights stand for {covered:.0%} of all pairs, not 100%: some pairs can never be logged, "
-                    "or this is only part of a log. ips and clipped are off by that much; go by snips."
-                )
-        return self._weighted[log]
-
-    def _tallies(self, measure: Measure, scored: Scored, source: Scores) -> dict[str, Tally]:
-        wanted = self.plan.estimators
-        tallies = {"direct" if self.is_sample else "naive": measure.tally(scored)}
-        if "position" in wanted and scored.rows.position is not None and seen_by_slot(self.whole):
-            tallies["position"] = measure.tally(replace(scored, seen=seen_in(self.whole, scored.rows)))
-        sound = not measure.k or (scored.rank is not None and source.ranks_unobserved)
-        if sound and not self.is_sample and wanted - {"direct", "naive", "position"}:
-            tallies |= self._weights(scored.log).tallies(measure, scored, source, wanted)
-        return {
-            name: tally for name, tally in tallies.items() if name in wanted and not np.isnan(tally.value)
-        }
-
-    def _estimate(
-        self,
-        measure: Measure,
-        name: str,
-        interval: Interval,
-        scored: Scored,
-        among: Mask | slice = slice(None),
-    ) -> Estimate:
-        rows = len(scored.score[among])
-        evidence: Any = "random sample" if self.is_sample else "biased log"
-        size, clipped = float(rows), 0.0
-        if name == "position":
-            evidence, size = (
-                "estimated propensities",
-                effective_size(1 / seen_in(self.whole, scored.rows)[among]),
-            )
-        elif name not in ("direct", "naive"):
-            weighted = self._weights(scored.log)
-            chance, floor = weighted.chance[among], weighted.propensities.floor if name == "clipped" else 0
-            evidence, clipped = weighted.propensities.evidence, float(np.mean(chance < floor))
-            size = effective_size(1 / np.maximum(chance, floor))
-        return Estimate(
-            interval.value,
-            interval.low,
-            interval.high,
-            str(measure),
-            name,
-            evidence,
-            rows,
-            size,
-            clipped,
-            self.held_out,
-        )
 
 
 def _named(given: str | Sequence[str] | None, choices: Sequence[str]) -> set[str]:

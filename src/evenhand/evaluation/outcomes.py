@@ -37,7 +37,7 @@ class OutcomeModel:
         weight = np.ones(len(log)) if chance is None else 1 / chance
         slots = 1 if log.slots is None else len(log.slots)
         for number in range(FOLDS):
-            used = fold != number
+            used = np.flatnonzero(fold != number)  # a random mask is several times slower to index by
             sums, mass = (np.bincount(slot[used], part[used], slots) for part in (weight * target, weight))
             level = np.where(mass > 0, sums, sums.sum()) / np.maximum(
                 np.where(mass > 0, mass, mass.sum()), 1e-30
@@ -59,7 +59,7 @@ class OutcomeModel:
     def predict(self, rows: Rows) -> Floats:
         fold, result = self.folds(rows), np.empty(len(rows))
         for number, (level, tables) in enumerate(zip(self.levels, self.tables, strict=True)):
-            mine = fold == number
+            mine = np.flatnonzero(fold == number)
             result[mine] = level[_slots(rows)[mine]] + products(*tables, rows.user[mine], rows.item[mine])
         return result
 

@@ -146,7 +146,7 @@ def _expected_reward(model: OutcomeModel, policy: Any, situation: Ints, slot: In
     """The model is linear in the item, so the policy's mean item stands for all that it might pick."""
     rows, fold, expected = model.log.rows, model.folds(model.log.rows), np.empty(len(slot))
     for number, (level, (users, items)) in enumerate(zip(model.levels, model.tables, strict=True)):
-        mine = fold == number
+        mine = np.flatnonzero(fold == number)
         typical = (policy @ items).astype(np.float32)
         base = level[slot[mine]] * policy.sum(axis=1)[situation[mine]]
         expected[mine] = base + products(users, typical, rows.user[mine], situation[mine])

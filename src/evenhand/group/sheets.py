@@ -11,28 +11,15 @@ import polars as pl
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.pairs import pairs_in
-from evenhand.data.roles import Roles, plain
+from evenhand.data.roles import SUMMARIES, Roles, plain
 from evenhand.data.table import Source, Table, open_table
-from evenhand.data.values import numbers, refuse
+from evenhand.data.values import numbers, parse_numbers, refuse
 from evenhand.data.vocabulary import Coded, Vocabulary, as_text
 from evenhand.errors import DataWarning, InputError, listing, unknown_name
 from evenhand.group.preferences import Preferences
 
 MOST_CELLS = 50_000_000
-_SUMMARIES = {
-    "total",
-    "totals",
-    "sum",
-    "average",
-    "avg",
-    "mean",
-    "notes",
-    "comments",
-    "合计",
-    "总分",
-    "平均",
-    "平均分",
-}
+_REMARKS = {"note", "notes", "comment", "comments", "remarks", "备注"}
 _PEOPLE = {"who", "people", "members", "users", "voter", "friend", "guest", "姓名"}
 _THINGS = {"films", "movies", "items", "options", "choice", "place", "game", "dish", "show", "activity"}
 
@@ -87,9 +74,24 @@ def _encoded(ids: pl.Series) -> tuple[Vocabulary, Ints]:
 
 
 def _wide(table: Table, members: Sequence[Any] | None) -> tuple[Vocabulary, Vocabulary, Floats]:
-    corner = table.index or table.names[0]
-    names = [name for name in table.names if name != corner and plain(name) not in _SUMMARIES]
-    if not table.headed or not names:
+    head = table.head()
+    worded = [c.name for c in head if c.null_count() < len(c) and parse_numbers(c.drop_nulls())[1].all()]
+    # The labels: a column headed as such, else the first with words, else numbers under an empty corner.
+    lettered = [column.name for column in head if parse_numbers(column)[1].mean() >= 0.5] if len(head) else []
+    corner = next(filter(None, [*filter(_side_of, table.names), *lettered[:1], table.index]), "")
+    remarks = [
+        name
+        for name in worded
+        if name != corner and (len(head[name].drop_nulls()) > 1 or plain(name) in _REMARKS)
+    ]
+    if remarks:
+        warnings.warn(f"Left out the columns of text: {listing(remarks)}.", DataWarning, 5)
+    names = [
+        name
+        for name in table.names
+        if name not in (corner, *remarks) and plain(name) not in SUMMARIES | _REMARKS
+    ]
+    if not table.headed or not names or not corner:
         raise InputError(
             f"{table.where} needs either the columns user, item and score, or names along its top row and first column."
         )
@@ -102,7 +104,7 @@ def _wide(table: Table, members: Sequence[Any] | None) -> tuple[Vocabulary, Voca
         labels.is_null().to_numpy() & ~np.isnan(scores).all(axis=1),
         "Fill it in.",
     )
-    kept = np.array([label is not None and plain(label) not in _SUMMARIES for label in labels], bool)
+    kept = np.array([label is not None and plain(label) not in SUMMARIES for label in labels], bool)
     refuse(
         table,
         labels.alias("the name"),
@@ -116,6 +118,16 @@ def _wide(table: Table, members: Sequence[Any] | None) -> tuple[Vocabulary, Voca
     return Vocabulary(down), items, np.ascontiguousarray(scores[:, np.argsort(items.encode(across))])
 
 
+def _side_of(heading: str) -> str | None:
+    """Whether a column with this heading names users or items."""
+    usual = (
+        next(iter(Roles().find(["user", "item"], [heading], "", strict=False)), None)
+        if len(heading) > 1
+        else None
+    )
+    return usual or ("user" if plain(heading) in _PEOPLE else "item" if plain(heading) in _THINGS else None)
+
+
 def _members_run_down(
     table: Table, corner: str, down: pl.Series, across: pl.Series, members: Sequence[Any] | None
 ) -> bool:
@@ -123,9 +135,8 @@ def _members_run_down(
         return bool(
             (Vocabulary(down).encode(members) >= 0).sum() >= (Vocabulary(across).encode(members) >= 0).sum()
         )
-    found = Roles().find(["user", "item"], [corner], table.where, strict=False)
-    if found or plain(corner) in _PEOPLE | _THINGS:
-        return "user" in found or plain(corner) in _PEOPLE
+    if side := _side_of(corner):
+        return side == "user"
     few, many = sorted((down, across), key=len)
     if len(many) < 1.5 * len(few):
         raise InputError(
