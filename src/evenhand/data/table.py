@@ -16,7 +16,7 @@ import polars as pl
 
 from evenhand.data import frames, text
 from evenhand.data.roles import is_usual
-from evenhand.errors import InputError
+from evenhand.errors import InputError, listing
 
 Source: TypeAlias = Any  # a path; a pandas, Polars or Arrow frame; or a dict of columns
 
@@ -108,7 +108,10 @@ def open_table(source: Source, what: str, *, expected: Collection[str] = ()) -> 
         if path.is_dir():
             parts = sorted(path.rglob("*.parquet"))
             if not parts:
-                raise InputError(f"{path} is a folder with no Parquet files. Name a file for {what}.")
+                files = listing(sorted(file.name for file in path.iterdir() if file.is_file())) or "none"
+                raise InputError(
+                    f"{path} is a folder with no Parquet files. Name a file for {what}. Its files: {files}."
+                )
             return _typed(pl.scan_parquet(parts, glob=False, hive_partitioning=True), str(path))
         if ending in (".parquet", ".pq"):
             return _typed(pl.scan_parquet(path, glob=False), str(path))
