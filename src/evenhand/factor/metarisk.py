@@ -58,6 +58,7 @@ class MetaRisk:
             name: len(self.counts[name]) if name in self.counts else code.max() + 1
             for name, code in self.codes.items()
         }
+        sizes["label_position"] = sizes["label"] * sizes["position"]
         place = logit(np.clip((label - self.bounds[0]) / (self.bounds[1] - self.bounds[0] or 1), 0.1, 0.9))
         return {
             **{f"weight_{name}": np.zeros(size) for name, size in sizes.items()},
@@ -70,9 +71,11 @@ class MetaRisk:
         }
 
     def weights(self, at: Parameters) -> Floats:
-        return np.exp(
-            np.sum([self._term(at, "weight", name)[code] for name, code in self.codes.items()], axis=0)
-        )
+        cells = np.add.outer(at["weight_label"], at["weight_position"]).ravel() + at["weight_label_position"]
+        weights = np.exp(cells).take(self.codes["label_position"])
+        for name in SIDE_NAMES:
+            weights *= np.exp(self._term(at, "weight", name)).take(self.codes[name])
+        return weights
 
     def imputed(self, at: Parameters) -> Floats:
         return self.bounds[0] + (self.bounds[1] - self.bounds[0]) * sigmoid(at["imputed"])
@@ -81,7 +84,7 @@ class MetaRisk:
         weight, (everywhere, pair), imputed = self.weights(at), self._pairs(at), self.imputed(at)
         observed, dtype = np.exp(at["pairs_observed"][0]), parabola[0].dtype
         quadratic = weight * parabola[0] + pair * (observed - 1)
-        linear = weight * parabola[1] + pair * (observed * imputed[self.codes["label"]] - imputed[-1])
+        linear = weight * parabola[1] + pair * (observed * imputed - imputed[-1]).take(self.codes["label"])
         factor, bias = np.exp(at["ridge"])
         ridges = [ridge * np.append(np.full(len(ridge) - 1, factor), bias) for ridge in self.ridges]
         return Terms(
@@ -99,21 +102,24 @@ class MetaRisk:
         (everywhere, pair), imputed, label = self._pairs(at), self.imputed(at), self.codes["label"]
         observed, result = np.exp(at["pairs_observed"][0]), {}
         by_weight = self.weights(at) * (by.quadratic * parabola[0] + by.linear * parabola[1])
-        by_observed = pair * observed * (by.quadratic + by.linear * imputed[label])
-        by_pair = by_observed - pair * (by.quadratic + by.linear * imputed[-1])
-        for name, code in self.codes.items():
-            result[f"weight_{name}"] = np.bincount(code, by_weight, len(at[f"weight_{name}"]))
+        curved, pulled = pair * by.quadratic, pair * by.linear
+        by_pair = curved * (observed - 1) + pulled * (observed * imputed - imputed[-1]).take(label)
+        for name in (*SIDE_NAMES, "label_position"):
+            result[f"weight_{name}"] = np.bincount(self.codes[name], by_weight, len(at[f"weight_{name}"]))
+        cells = result["weight_label_position"].reshape(len(self.label_values), -1)
+        result["weight_label"], result["weight_position"] = cells.sum(axis=1), cells.sum(axis=0)
         for side, name in enumerate(SIDE_NAMES):
             own = np.bincount(self.codes[name], by_pair, len(everywhere[side]))
             result[f"pairs_{name}"] = own + by.everywhere[side] * everywhere[side]
             for kind in ("weight", "pairs"):
                 result[f"{kind}_{name}_slope"] = np.array([result[f"{kind}_{name}"] @ self.counts[name]])
-        by_imputed = np.append(np.bincount(label, by.linear * pair * observed), by.label - by.linear @ pair)
+        by_label = np.bincount(label, pulled)
+        by_imputed = np.append(by_label * observed, by.label - by_label.sum())
         place = sigmoid(at["imputed"])
         by_ridge = by.ridges[0] * terms.ridges[0] + by.ridges[1] * terms.ridges[1]
         return result | {
             "pairs_level": np.array([result["pairs_user"].sum()]),
-            "pairs_observed": np.array([by_observed.sum()]),
+            "pairs_observed": np.array([observed * (curved.sum() + by_label @ imputed[:-1])]),
             "imputed": by_imputed * (self.bounds[1] - self.bounds[0]) * place * (1 - place),
             "ridge": np.array([by_ridge[:-1].sum(), by_ridge[-1]]),
         }
@@ -128,7 +134,7 @@ class MetaRisk:
             np.exp(at["pairs_level"] + self._term(at, "pairs", "user")),
             np.exp(self._term(at, "pairs", "item")),
         )
-        return [users, items], users[self.codes["user"]] * items[self.codes["item"]]
+        return [users, items], users.take(self.codes["user"]) * items.take(self.codes["item"])
 
 
 @dataclass(frozen=True)

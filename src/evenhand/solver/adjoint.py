@@ -43,7 +43,7 @@ class TrialSweep:
 
     def forward(self, terms: Terms) -> None:
         self.terms, self.items_before = terms, self.halves[ITEMS].table.copy()
-        self.weighted = [[_with(block, terms) for block in side] for side in self.blocks]
+        self.weighted = [threads().map(_with, side, terms) for side in self.blocks]
         self.half_steps = []
         all_pairs = AllPairs.constant(
             terms.everywhere[USERS], terms.everywhere[ITEMS], terms.label, self.items_before.dtype
@@ -64,8 +64,8 @@ class TrialSweep:
         adjoint, scores, pushes, crossed = self._back_through(ITEMS, by_items, gradient)
         # The items were solved against the new users, so the loss also reaches the users through them.
         users, items = (half.table for half in self.halves)
-        through = self._summed(terms.quadratic * scores - terms.linear, adjoint)
-        through += self._summed(terms.quadratic * pushes, items)
+        paths = (terms.quadratic * scores - terms.linear, adjoint), (terms.quadratic * pushes, items)
+        through = np.add(*threads().map(lambda path: self._summed(*path), paths))
         everywhere = users @ (crossed + crossed.T) - terms.label * (terms.everywhere[ITEMS] @ adjoint)
         self._back_through(
             USERS, by_users - through - terms.everywhere[USERS][:, None] * everywhere, gradient
@@ -85,7 +85,7 @@ class TrialSweep:
             products(left, step.others, codes[side], codes[1 - side]) for left in (own.table, adjoint)
         )
         by_mass = -(adjoint * own.table) @ step.growth
-        gradient.quadratic += by_mass[codes[side]] - pushes * scores
+        gradient.quadratic += by_mass.take(codes[side]) - pushes * scores
         gradient.linear += pushes
 
         mine, theirs = terms.everywhere[side], terms.everywhere[1 - side]
@@ -105,7 +105,9 @@ class TrialSweep:
 
         block = self.whole[USERS]
         shape = len(block.starts) - 1, len(items)
-        return csr_array((values[block.details["outcome"]], block.neighbours, block.starts), shape) @ items
+        return (
+            csr_array((values.take(block.details["outcome"]), block.neighbours, block.starts), shape) @ items
+        )
 
 
 def scattered(codes: Ints, values: Floats, others: Ints, table: Floats, height: int) -> Any:
@@ -117,7 +119,7 @@ def scattered(codes: Ints, values: Floats, others: Ints, table: Floats, height: 
 
 def _with(block: Block, terms: Terms) -> WeightedBlock:
     numbers = block.details["outcome"]
-    return WeightedBlock(block, terms.quadratic[numbers], terms.linear[numbers])
+    return WeightedBlock(block, terms.quadratic.take(numbers), terms.linear.take(numbers))
 
 
 def _dots(left: Floats, right: Floats) -> Floats:
