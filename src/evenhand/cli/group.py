@@ -75,10 +75,8 @@ def group(
         "ratings": ratings,
         "explore": explore,
     }
-    if (
-        clash := (given.keys() | {"k", "rule", "members", "veto", "weights", "tastes", "ledger"})
-        & o.settings(settings).keys()
-    ):
+    own = o.settings(settings)
+    if clash := own.keys() & {*given, "k", "rule", "members", "veto", "weights", "tastes", "ledger"}:
         raise InputError(f"--set is for the rule's own settings. {min(clash)} has an option of its own.")
     plan = groups.plan(
         load(model) if model else scores,
@@ -91,7 +89,7 @@ def group(
         weights=o.settings(weight, "--weight"),
         tastes=tastes,
         ledger=book,
-        **given | o.settings(settings),
+        **given | own,
     )
     if out is not None and out.suffix.lower() == ".html":
         write_report(plan, out)

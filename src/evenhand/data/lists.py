@@ -62,6 +62,11 @@ class Lists:
         return found
 
 
+def pair_keys(first: Ints, second: Ints) -> Ints:
+    """One integer for each pair of codes, ordered by the first and then the second."""
+    return (first.astype(np.int64) << 32) | second
+
+
 def among(keys: Ints, ordered: Ints) -> Mask:
     found = np.zeros(len(keys), bool)
     if len(ordered):

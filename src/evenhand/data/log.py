@@ -12,6 +12,7 @@ import polars as pl
 
 from evenhand.arrays import Floats, Ints, Mask
 from evenhand.data.frames import Kind
+from evenhand.data.lists import pair_keys
 from evenhand.data.profiles import Profiles
 from evenhand.data.social import Graph
 from evenhand.data.vocabulary import Vocabulary
@@ -61,7 +62,11 @@ class Rows:
 
     def pair_keys(self) -> Ints:
         """One integer for each row, equal where user and item are equal."""
-        return (self.user.astype(np.int64) << 32) | self.item
+        return pair_keys(self.user, self.item)
+
+    def slot_codes(self) -> Ints:
+        """Each row's position. With none, every row is in the top slot."""
+        return np.zeros(len(self), np.int16) if self.position is None else self.position
 
     def lots(self, seed: int = 0) -> Floats:
         """A number in [0, 1) for each row, as if drawn at random, that row order and sharding cannot change."""
@@ -221,18 +226,15 @@ class Log:
         if self.random is None or self.random.list is None or self.rows.list is None:
             return self
 
-        def keys(rows: Rows) -> Ints:
-            return (np.asarray(rows.list, np.int64) << 32) | rows.item
+        drawn = pair_keys(self.random.list, self.random.item)
 
-        drawn = keys(self.random)
-        others = sum(self.each_part(lambda rows: np.isin(keys(rows), drawn, invert=True).sum()))
+        def undrawn(rows: Rows) -> Mask:
+            return np.isin(pair_keys(np.asarray(rows.list), rows.item), drawn, invert=True)
+
+        others = sum(self.each_part(lambda rows: undrawn(rows).sum()))
         if others == len(self):
             return self
-        return (
-            self.where(lambda rows: np.isin(keys(rows), drawn, invert=True))
-            if others
-            else self.with_random(None)
-        )
+        return self.where(undrawn) if others else self.with_random(None)
 
     def with_random(self, random: Rows | None) -> Log:
         return replace(self, random=random or None)

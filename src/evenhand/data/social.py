@@ -9,7 +9,7 @@ import polars as pl
 
 from evenhand.arrays import Floats, Ints, Mask
 from evenhand.data.frames import Kind
-from evenhand.data.lists import among
+from evenhand.data.lists import among, pair_keys
 from evenhand.data.roles import Roles
 from evenhand.data.table import Source, open_table
 from evenhand.data.values import numbers, refuse
@@ -28,10 +28,7 @@ class Graph:
 
     def in_words(self, rows: Ints) -> str:
         """`rows` is each user's number of rows in the log."""
-        forth, back = (
-            (a.astype(np.int64) << 32) | b
-            for a, b in ((self.source, self.target), (self.target, self.source))
-        )
+        forth, back = pair_keys(self.source, self.target), pair_keys(self.target, self.source)
         linked = np.bincount(np.concatenate([self.source, self.target]), minlength=len(rows)) > 0
         return (
             f"The graph has {len(self):,} links, {(~among(back, forth)).sum():,} of them one-way, and "
@@ -61,7 +58,7 @@ class LinkTable:
         source, target = users.encode(self.source), users.encode(self.target)
         named = (source >= 0) & (target >= 0)
         proper = named & (source != target)
-        _, first = np.unique((source[proper].astype(np.int64) << 32) | target[proper], return_index=True)
+        _, first = np.unique(pair_keys(source[proper], target[proper]), return_index=True)
         left_out = (
             f"{(named & ~proper).sum():,} self-links, {proper.sum() - len(first):,} repeats "
             f"and {(~named).sum():,} links with a missing id"

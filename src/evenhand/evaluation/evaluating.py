@@ -65,7 +65,7 @@ def evaluate(
     if policy is not None:
         if metrics or against is not None or by:
             raise InputError("A policy has one metric, its value. Leave out metrics, against and by.")
-        return policy_value(policy, log, _named(estimators, ESTIMATORS), seed)
+        return policy_value(policy, log, _estimators(estimators), seed)
     if candidates not in ("auto", "all", "logged"):
         raise unknown_name("choice of candidates", candidates, ("auto", "all", "logged"))
     given = [
@@ -80,7 +80,7 @@ def evaluate(
         log = log.conversions()
     sources = [scores_for(one, log) for one in given]
     threshold = default_threshold(log) if relevant is None else relevant
-    plan = Plan(sources, _named(estimators, ESTIMATORS), threshold, candidates, propensity, clip, seed)
+    plan = Plan(sources, _estimators(estimators), threshold, candidates, propensity, clip, seed)
     benches = [Bench(plan, log, is_sample) for is_sample in (True, False) if log.random or not is_sample]
     cohorts = _cohorts(log, by)
 
@@ -99,11 +99,11 @@ def evaluate(
     return result
 
 
-def _named(given: str | Sequence[str] | None, choices: Sequence[str]) -> set[str]:
-    names = [given] if isinstance(given, str) else list(given or choices)
+def _estimators(given: str | Sequence[str] | None) -> set[str]:
+    names = [given] if isinstance(given, str) else list(given or ESTIMATORS)
     for name in names:
-        if name.lower() not in choices:
-            raise unknown_name("estimator", name, choices)
+        if name.lower() not in ESTIMATORS:
+            raise unknown_name("estimator", name, ESTIMATORS)
     return {name.lower() for name in names}
 
 

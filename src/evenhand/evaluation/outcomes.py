@@ -33,7 +33,7 @@ class OutcomeModel:
     def fit(cls, log: Log, target: Floats, chance: Floats | None, seed: int) -> OutcomeModel:
         """Least squares on `target`, with weights 1 / chance."""
         model = cls(log, seed, [], [])
-        fold, slot = model.folds(log.rows), _slots(log.rows)
+        fold, slot = model.folds(log.rows), log.rows.slot_codes()
         weight = np.ones(len(log)) if chance is None else 1 / chance
         slots = 1 if log.slots is None else len(log.slots)
         for number in range(FOLDS):
@@ -60,12 +60,10 @@ class OutcomeModel:
         fold, result = self.folds(rows), np.empty(len(rows))
         for number, (level, tables) in enumerate(zip(self.levels, self.tables, strict=True)):
             mine = np.flatnonzero(fold == number)
-            result[mine] = level[_slots(rows)[mine]] + products(*tables, rows.user[mine], rows.item[mine])
+            result[mine] = level[rows.slot_codes()[mine]] + products(
+                *tables, rows.user[mine], rows.item[mine]
+            )
         return result
-
-
-def _slots(rows: Rows) -> Ints:
-    return np.zeros(len(rows), np.int16) if rows.position is None else rows.position
 
 
 def _factorised(log: Log, seed: int) -> tuple[Floats, Floats]:

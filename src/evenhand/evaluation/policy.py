@@ -96,7 +96,7 @@ def policy_value(source: Source, log: Log, wanted: set[str], seed: int) -> Evalu
     rows, decision = log.rows, policy.decision[governed]
     weight = np.asarray(policy.matrix[decision, rows.item]) / rows.propensity
     reward, (unit, units) = rows.outcome.astype(np.float64), units_of(log, rows)
-    slot = np.zeros(len(log), np.int16) if rows.position is None else rows.position
+    slot = rows.slot_codes()
     shown = np.zeros((len(log.items) + 1, int(slot.max()) + 1), bool)
     shown[rows.item, slot] = True
     situations, situation = np.unique(decision.astype(np.int64) * shown.shape[1] + slot, return_inverse=True)

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints, Mask
+from evenhand.data.lists import pair_keys
 from evenhand.data.log import Log, Rows
 from evenhand.data.pairs import Pairs, read_pairs
 from evenhand.data.table import Source
@@ -62,7 +63,7 @@ class TableScores:
     @cached_property
     def _keyed(self) -> pl.DataFrame:
         known = self.table.filter(pl.col("item") >= 0)
-        keys = Rows(known["user"].to_numpy(), known["item"].to_numpy(), np.empty(0)).pair_keys()
+        keys = pair_keys(known["user"].to_numpy(), known["item"].to_numpy())
         return pl.DataFrame({"key": keys, "score": known["score"]})
 
     @cached_property

@@ -13,14 +13,13 @@ from evenhand.data.features import Encoder
 from evenhand.data.levels import level_edges, level_of
 from evenhand.data.log import Rows
 from evenhand.executor import Threads
-from evenhand.solver.grid import ITEMS, USERS, Block, Side
+from evenhand.solver.grid import ITEMS, SIDE_NAMES, USERS, Block, Side
 from evenhand.solver.losses import Loss
 from evenhand.solver.risk import AllPairs, Risk
 from evenhand.solver.solver import Solver
 from evenhand.solver.sweep import HalfStep, WeightedBlock, blank_table, free_columns, products, sweep
 
 NEWTON_STEPS = 12
-_SIDE_NAMES = ("user", "item")
 
 
 class Recipe(BaseModel, frozen=True):
@@ -51,7 +50,7 @@ class Factors:
     @classmethod
     def of(cls, solver: Solver, encoders: tuple[Encoder, Encoder]) -> Factors:
         arrays = {}
-        for name, half in zip(_SIDE_NAMES, solver.halves, strict=True):
+        for name, half in zip(SIDE_NAMES, solver.halves, strict=True):
             typical = half.table[half.summary_rows()].mean(axis=0)
             arrays[name] = np.vstack([half.table, typical])
             if half.prior.features is None:
@@ -89,7 +88,7 @@ class Factors:
         return cls(recipe, arrays)
 
     def table(self, side: Side) -> Floats:
-        return self.arrays[_SIDE_NAMES[side]]
+        return self.arrays[SIDE_NAMES[side]]
 
     def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Factors:
         table = self.table(side)[np.append(old, -1)]
@@ -103,7 +102,7 @@ class Factors:
             if side == USERS and "social" in self.arrays
             else {}
         )
-        return replace(self, arrays=self.arrays | {_SIDE_NAMES[side]: table} | social)
+        return replace(self, arrays=self.arrays | {SIDE_NAMES[side]: table} | social)
 
     def social_share(self, user: Ints, item: Ints) -> Floats | float:
         if "social" not in self.arrays:
@@ -118,7 +117,7 @@ class Factors:
         return np.where(linked, 1, self.recipe.friendless_firmness)
 
     def _prior(self, side: Side, features: pl.DataFrame | None, height: int) -> Floats:
-        slopes, encoder = self.arrays[f"{_SIDE_NAMES[side]}_slopes"], self.recipe.encoders[side]
+        slopes, encoder = self.arrays[f"{SIDE_NAMES[side]}_slopes"], self.recipe.encoders[side]
         return slopes[-1] + (encoder.encode(features, height) @ slopes[:-1] if encoder.size else 0)
 
     def folded_in(self, rows: Rows, features: pl.DataFrame | None) -> Factors:

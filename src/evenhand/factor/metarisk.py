@@ -20,11 +20,11 @@ from evenhand.data.log import Log, Rows
 from evenhand.model.calibration import on_unit_scale, rising_fit
 from evenhand.propensity.logistic import offsets
 from evenhand.solver.adjoint import Terms, scattered
+from evenhand.solver.grid import SIDE_NAMES
 from evenhand.solver.losses import logit, sigmoid
 from evenhand.solver.sweep import products
 
 Parameters: TypeAlias = dict[str, Floats]
-SIDE_NAMES = ("user", "item")
 PER_ID = ("weight_user", "weight_item", "pairs_user", "pairs_item")
 
 
@@ -41,7 +41,7 @@ class MetaRisk:
         rows = log.rows
         outcome = np.ones(len(rows)) if log.feedback == "positives" else rows.outcome
         label = level_of(outcome, level_edges(outcome)).astype(np.intp)
-        position = np.zeros(len(rows), np.intp) if rows.position is None else rows.position.astype(np.intp)
+        position = rows.slot_codes().astype(np.intp)
         codes = {
             "user": rows.user.astype(np.intp),
             "item": rows.item.astype(np.intp),

@@ -23,8 +23,8 @@ class Pooled(FactorMethod):
     def prepared(self, log: Log) -> Log:
         assert log.random is not None
         sample = log.random.take(log.random.outcome > 0) if log.feedback == "positives" else log.random
-        if log.rows.position is not None and sample.position is None:
-            sample = replace(sample, position=np.zeros(len(sample), np.int16))
+        if log.rows.position is not None:
+            sample = replace(sample, position=sample.slot_codes())
         rows = Rows.joined([log.rows, sample])
         return replace(log, rows=replace(rows, pooled=np.arange(len(rows)) >= len(log)))
 

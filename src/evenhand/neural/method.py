@@ -196,9 +196,7 @@ class ClickMethod(Method):
             "index": index,
             "weight": weight,
             "click": rows.outcome,
-            "slot": np.zeros(len(rows), np.int32)
-            if rows.position is None
-            else rows.position.astype(np.int32),
+            "slot": rows.slot_codes().astype(np.int32),
             "conversion": rows.outcome if rows.conversion is None else rows.conversion * rows.outcome,
         }
         return {name: np.require(column, requirements=["C", "W"]) for name, column in data.items()}

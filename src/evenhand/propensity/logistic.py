@@ -6,6 +6,7 @@ import numpy as np
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.features import encoded_profiles
+from evenhand.data.lists import among, pair_keys
 from evenhand.data.log import Log, Rows
 from evenhand.executor import single_threaded_blas
 from evenhand.propensity.weights import Chance
@@ -26,9 +27,8 @@ def contrast(log: Log) -> tuple[Rows, float]:
     keys = np.unique(observed.pair_keys())
     rng = np.random.default_rng(0)
     user, item = (rng.integers(size, size=max(UNOBSERVED_PER_ROW * len(keys), 5000)) for size in log.shape)
-    drawn = (user << 32) | item
-    logged = np.sort(log.sample.pair_keys())
-    unobserved = drawn[logged[np.minimum(np.searchsorted(logged, drawn), len(logged) - 1)] != drawn]
+    drawn = pair_keys(user, item)
+    unobserved = drawn[~among(drawn, np.sort(log.sample.pair_keys()))]
     pairs = np.concatenate([keys, unobserved])
     outcome = (np.arange(len(pairs)) < len(keys)).astype(np.float32)
     distinct = len(log) * len(keys) / max(len(observed), 1)

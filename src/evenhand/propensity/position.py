@@ -144,7 +144,8 @@ def _linked_to_top(log: Log, band: Ints, bands: int) -> tuple[Mask, str | None]:
 
 def _fit(log: Log, band: Ints) -> tuple[Floats, Floats]:
     """Log seen for each band, and its standard error."""
-    features = (encoded_profiles(log)[0][1], encoded_profiles(log)[1][1])
+    (_, of_users), (_, of_items) = encoded_profiles(log)
+    features = of_users, of_items
     factors = 0 if log.anonymous else FACTORS
     rows = replace(log.rows, position=band.astype(np.int16), lean=_leaning(log, band, features))
     log = replace(log, rows=rows)

@@ -17,6 +17,7 @@ Side: TypeAlias = Literal[0, 1]
 USERS: Side = 0
 ITEMS: Side = 1
 SIDES = (USERS, ITEMS)
+SIDE_NAMES = ("user", "item")
 
 LEAST_BLOCK_WORK = 40_000
 MOST_BLOCK_WORK = 500_000
