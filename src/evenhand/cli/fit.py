@@ -7,6 +7,7 @@ from typer import Option
 
 from evenhand.cli import options as o
 from evenhand.cli.terminal import say, show_json, show_table, write_report
+from evenhand.files.models import REPORT
 
 if TYPE_CHECKING:
     from evenhand.study.study import Study
@@ -43,9 +44,10 @@ def fit(
 ) -> None:
     """Train a debiased model, and compare it with the naive fit."""
     from evenhand.cluster.session import on_cluster
-    from evenhand.model.folder import REPORT, check_target
+    from evenhand.model.folder import check_target
     from evenhand.study.fitting import fit_with
 
+    out = out.expanduser()  # Saving does this, and the report must land in the same folder.
     check_target(out)
     o.check_report(report)
     given = {"seed": seed} | o.settings(settings) | o.reranking(popularity, floors, floors_by)

@@ -3,6 +3,7 @@
 import gzip
 import os
 import secrets
+import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,23 +12,32 @@ from typing import IO, Any
 import polars as pl
 
 from evenhand.errors import InputError, unknown_name
+from evenhand.files.access import Access, create
 
 MOST_SHEET_ROWS = 1_048_575
 Batches = Iterable[pl.DataFrame]
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path that takes the place of `path` if the block ends well."""
+def replacing(path: Path, like: Iterable[Path] = ()) -> Iterator[Path]:
+    """A scratch path that takes the place of `path` if the block ends well.
+
+    It is never more readable than the file that it replaces, or than the files `like`.
+    """
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file to write.")
+    if path.exists() and not path.stat().st_mode & stat.S_IWUSR and not os.access(path, os.W_OK):
+        raise InputError(f"{path} is read-only. Make it writable, or write elsewhere.")
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
+    access = Access.common_to([path, *like])
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
     try:
-        draft.touch(mode=path.stat().st_mode & 0o777 if path.exists() else 0o666)
+        create(draft, access)
         yield draft
         flush(draft)
+        if access:
+            access.give(draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -150,7 +150,7 @@ class Ledger:
 
     def hold(self, plan: Plan) -> None:
         """Keep a plan beside the ledger, so that another process can record what was chosen from it."""
-        with replacing(self._held) as draft:
+        with replacing(self._held, like=[Path(self.path)]) as draft:
             draft.write_text(plan.offer.model_dump_json(), encoding="utf-8")
 
     def held(self) -> Offer | None:

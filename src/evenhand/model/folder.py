@@ -5,12 +5,12 @@ is stopped, the folder holds either the old model or the new one.
 """
 
 import json
-import re
 import secrets
 import shutil
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,12 +24,12 @@ from evenhand import __version__
 from evenhand.arrays import Floats
 from evenhand.data.writing import flush, replacing
 from evenhand.errors import InputError
+from evenhand.files.access import Access, create
+from evenhand.files.models import DATA_FILE as _DATA_FILE
+from evenhand.files.models import MANIFEST, REPORT, model_files
 
 FORMAT = "evenhand-model"
 VERSION = 1
-MANIFEST = "model.json"
-REPORT = "evenhand-report.html"
-_DATA_FILE = re.compile(r"[a-z]+-[0-9a-f]{16}\.(safetensors|parquet)")
 _ABANDONED_AFTER_SECONDS = 3600
 
 
@@ -67,10 +67,12 @@ def write(path: Path, saved: Saved) -> None:
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
     try:
-        draft.mkdir(parents=True)
+        access = Access.common_to([path])
+        draft.mkdir(0o700 if access else 0o777, parents=True)
+        if access:  # An empty folder was made ready for the model, perhaps to keep it private.
+            access.give(draft)
         _write_into(draft, saved)
         if path.exists():
-            shutil.copymode(path, draft)
             path.rmdir()
         draft.rename(path)
     finally:
@@ -142,29 +144,32 @@ def _abandoned(file: Path) -> bool:
 
 def _write_into(folder: Path, saved: Saved) -> dict[str, int]:
     token, files = secrets.token_hex(8), {}
+    old_files = model_files(folder)
+    old_access = Access.common_to(old_files)
 
-    def written(name: str) -> None:
-        flush(folder / name)
-        files[name] = _file_checksum(folder / name)
+    @contextmanager
+    def data_file(name: str) -> Iterator[Path]:
+        file, files[name] = folder / name, 0
+        create(file, old_access)
+        # A first model follows the umask, which safetensors would ignore.
+        access = old_access or Access.common_to([file])
+        yield file
+        flush(file)
+        files[name] = _file_checksum(file)
+        if access:
+            access.give(file)
 
     try:
         for name, arrays in saved.arrays.items():
-            files[name := f"{name}-{token}.safetensors"] = 0
-            (folder / name).touch()
-            mode = (
-                (folder / name).stat().st_mode
-            )  # safetensors would make the file private, whatever the umask
-            safetensors.save_file(
-                {key: np.ascontiguousarray(array) for key, array in arrays.items()}, folder / name
-            )
-            (folder / name).chmod(mode)
-            written(name)
+            with data_file(f"{name}-{token}.safetensors") as file:
+                safetensors.save_file(
+                    {key: np.ascontiguousarray(array) for key, array in arrays.items()}, file
+                )
         for name, table in saved.tables.items():
-            files[name := f"{name}-{token}.parquet"] = 0
-            table.write_parquet(folder / name)
-            written(name)
+            with data_file(f"{name}-{token}.parquet") as file:
+                table.write_parquet(file)
         header = {"format": FORMAT, "version": VERSION, "evenhand": __version__, "files": files}
-        with replacing(folder / MANIFEST) as draft:
+        with replacing(folder / MANIFEST, like=old_files) as draft:
             draft.write_text(
                 json.dumps(header | {"checksum": _checksum(saved.spec), "model": saved.spec}, indent=1)
             )

@@ -28,7 +28,7 @@ def export(model: Model, path: str | PathLike[str]) -> list[Path]:
     scorer: Any = model.scorer
     words = {"version": VERSION, "users": model.users.ids.to_list(), "items": model.items.ids.to_list()}
     beside = path.with_suffix(".vocabulary.json")
-    with replacing(path) as graph, replacing(beside) as vocabulary:
+    with replacing(path) as graph, replacing(beside, like=[path]) as vocabulary:
         if isinstance(scorer, FactorScorer):
             write_graph(FactorGraph(scorer.vectors, scorer.link), graph)
         elif model.about.features and scorer.layout.of_owner("context"):
