@@ -11,6 +11,7 @@ import typer
 
 from evenhand import __version__
 from evenhand.cli import audit, demo, evaluate, fit, group, predict, serve, simulate
+from evenhand.cli.outputs import guarded
 from evenhand.cli.terminal import progress_bars, remark
 from evenhand.errors import DataWarning, InputError
 
@@ -39,7 +40,7 @@ def application(first_word: str = "") -> typer.Typer:
     )
     app.callback(invoke_without_command=True)(_evenhand)
     for command in [one for one in COMMANDS if one.__name__ == first_word] or COMMANDS:
-        app.command()(command)
+        app.command()(guarded(command))
     return app
 
 

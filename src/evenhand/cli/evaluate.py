@@ -122,7 +122,6 @@ def weights(
     from evenhand.propensity.table import weighted_rows
     from evenhand.propensity.weights import GUESSED, in_words
 
-    o.refuse_overwrite(out, log, random, users, items, social)
     data = o.read_log(
         log,
         columns,

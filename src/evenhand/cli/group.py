@@ -63,7 +63,6 @@ def group(
         raise InputError("Pass either --model with --members, or --scores.")
     if (ledger is None) != (name is None):
         raise InputError("--ledger and --name go together.")
-    o.refuse_overwrite(out, scores, items, users, ratings, ledger)
     book = groups.Ledger(ledger, name) if ledger and name else None
     tastes: dict[str, list[str]] = {}
     for member, category in o.assignments(taste, "--taste"):
@@ -205,7 +204,6 @@ def rules(
     from evenhand.data.writing import write_table
     from evenhand.study.groups import Laboratory
 
-    o.refuse_overwrite(out, log)
     world = None if log else worlds.make("clean-ratings", seed)
     data = world.log(without=("random", "social")) if world else o.read_log(Path(log or ""), columns)
     laboratory = Laboratory.of(data, world.truth if world else None, seed)

@@ -94,12 +94,6 @@ def read_log(log: Path, columns: list[str] | None, **tables: Any) -> Log:
     return result
 
 
-def refuse_overwrite(out: Path | None, *inputs: Path | None) -> None:
-    for path in inputs:
-        if out is not None and path is not None and out.exists() and path.exists() and out.samefile(path):
-            raise InputError(f"--out names the input file {path}. Write to another file.")
-
-
 def check_report(path: Path | None) -> None:
     if path is not None and path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"A report is a web page, so its name must end in .html, not {path.name}.")

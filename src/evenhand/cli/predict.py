@@ -25,7 +25,6 @@ def score(
     """Score pairs of a user and an item."""
     from evenhand.study.loading import load
 
-    o.refuse_overwrite(out, pairs, users, items)
     deliver([load(model).score(pairs, users=users, items=items)], out, as_json, "scores")
 
 
@@ -60,7 +59,6 @@ def recommend(
     from evenhand.cluster.session import on_cluster
     from evenhand.study.loading import load
 
-    o.refuse_overwrite(out, candidates, exclude, users, items)
     loaded = load(model).with_newcomers(users=users, items=items)
     batches = loaded.recommend_batches(
         ids or None,

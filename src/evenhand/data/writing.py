@@ -13,17 +13,21 @@ import polars as pl
 
 from evenhand.errors import InputError, unknown_name
 from evenhand.files.access import Access, create
+from evenhand.files.models import refuse_model_file
 
 MOST_SHEET_ROWS = 1_048_575
 Batches = Iterable[pl.DataFrame]
 
 
 @contextmanager
-def replacing(path: Path, like: Iterable[Path] = ()) -> Iterator[Path]:
+def replacing(path: Path, like: Iterable[Path] = (), *, for_model: bool = False) -> Iterator[Path]:
     """A scratch path that takes the place of `path` if the block ends well.
 
     It is never more readable than the file that it replaces, or than the files `like`.
+    A model's own files are refused, unless it is `for_model` that they are written.
     """
+    if not for_model:
+        refuse_model_file(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file to write.")
     if path.exists() and not path.stat().st_mode & stat.S_IWUSR and not os.access(path, os.W_OK):

@@ -169,7 +169,7 @@ def _write_into(folder: Path, saved: Saved) -> dict[str, int]:
             with data_file(f"{name}-{token}.parquet") as file:
                 table.write_parquet(file)
         header = {"format": FORMAT, "version": VERSION, "evenhand": __version__, "files": files}
-        with replacing(folder / MANIFEST, like=old_files) as draft:
+        with replacing(folder / MANIFEST, like=old_files, for_model=True) as draft:
             draft.write_text(
                 json.dumps(header | {"checksum": _checksum(saved.spec), "model": saved.spec}, indent=1)
             )

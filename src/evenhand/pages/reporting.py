@@ -13,7 +13,7 @@ from evenhand.biases.auditing import Audit
 from evenhand.data.writing import replacing
 from evenhand.errors import InputError
 from evenhand.evaluation.results import Evaluation
-from evenhand.files.models import model_files
+from evenhand.files.models import REPORT, model_files
 from evenhand.group.plans import Plan
 from evenhand.pages import figures
 from evenhand.study.study import Study
@@ -24,8 +24,10 @@ Result = Audit | Study | Plan | Evaluation
 def report(result: Result, path: str | PathLike[str]) -> None:
     """Write an audit, a study, an evaluation or a group's plan as a page."""
     page, path = render(result), Path(path)
+    # Saving a model removes its old report, which leaves the place free for its study's.
+    for_model = isinstance(result, Study) and path.resolve().name == REPORT and not path.exists()
     # A report tells of the log, so in a model's folder it is as private as the model.
-    with replacing(path, like=model_files(path.resolve().parent)) as draft:
+    with replacing(path, like=model_files(path.resolve().parent), for_model=for_model) as draft:
         draft.write_text(page, encoding="utf-8")
 
 

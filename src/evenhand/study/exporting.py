@@ -27,7 +27,7 @@ def export(model: Model, path: str | PathLike[str]) -> list[Path]:
 
     scorer: Any = model.scorer
     words = {"version": VERSION, "users": model.users.ids.to_list(), "items": model.items.ids.to_list()}
-    beside = path.with_suffix(".vocabulary.json")
+    _, beside = exported_files(path)
     with replacing(path) as graph, replacing(beside, like=[path]) as vocabulary:
         if isinstance(scorer, FactorScorer):
             write_graph(FactorGraph(scorer.vectors, scorer.link), graph)
@@ -40,6 +40,10 @@ def export(model: Model, path: str | PathLike[str]) -> list[Path]:
             write_graph(ClickGraph(scorer), graph)
         vocabulary.write_text(json.dumps(words))
     return [path, beside]
+
+
+def exported_files(path: Path) -> list[Path]:
+    return [path, path.with_suffix(".vocabulary.json")] if path.suffix == ".onnx" else [path]
 
 
 def _factors(model: Model) -> pl.DataFrame:
