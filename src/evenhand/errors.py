@@ -1,7 +1,9 @@
 """How faults of the input reach the user."""
 
+import shlex
 from collections.abc import Iterable
 from difflib import get_close_matches
+from os import PathLike
 
 
 class InputError(ValueError):
@@ -17,6 +19,15 @@ def listing(names: Iterable[object], most: int = 30) -> str:
     shown = [str(name) for name in names]
     more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + more
+
+
+def command(*words: object) -> str:
+    """A command or an option to suggest, quoted so that a shell gives back these very words."""
+    # A path that starts with a dash would be taken for an option.
+    return shlex.join(
+        f"./{word}" if isinstance(word, PathLike) and str(word).startswith("-") else str(word)
+        for word in words
+    )
 
 
 def unknown_name(kind: str, name: object, choices: Iterable[str]) -> InputError:

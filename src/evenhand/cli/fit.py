@@ -7,6 +7,7 @@ from typer import Option
 
 from evenhand.cli import options as o
 from evenhand.cli.terminal import say, show_json, show_table, write_report
+from evenhand.errors import command
 from evenhand.files.models import REPORT
 
 if TYPE_CHECKING:
@@ -68,9 +69,8 @@ def fit(
     if as_json:
         return show_json(study.to_dict() | {"out": str(out)})
     show_study(study)
-    return say(
-        f"Saved the model. Next: evenhand recommend {out} --for {data.users.ids[int(data.rows.user[0])]}"
-    )
+    user = data.users.ids[int(data.rows.user[0])]
+    return say(f"Saved the model. Next: {command('evenhand', 'recommend', out, '--for', user)}")
 
 
 def show_study(study: Study) -> None:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from evenhand.cli import options as o
 from evenhand.cli.terminal import remark, say, show_json, show_table, write_report
-from evenhand.errors import InputError
+from evenhand.errors import InputError, command
 
 if TYPE_CHECKING:
     from evenhand.group import Plan
@@ -102,11 +102,10 @@ def group(
     _show(plan)
     if figures:
         show_json(figures)
-    return (
-        say(f"\nRecord the choice with: evenhand ledger {ledger} --name {name} --chose ITEM")
-        if book
-        else None
-    )
+    if book:
+        record = command("evenhand", "ledger", ledger, "--name", name, "--chose", "ITEM")
+        say(f"\nRecord the choice with: {record}")
+    return None
 
 
 def _write(plan: Plan, out: Path) -> None:
@@ -161,9 +160,8 @@ def ledger(
     book = Ledger(file, name)
     offer = book.held()
     if offer is None and (chose is not None or not book.status()["outings"]):
-        raise InputError(
-            f"{file} has no plan for {name!r}. Make one with: evenhand group ... --ledger {file} --name {name}"
-        )
+        cure = command("evenhand", "group", "...", "--ledger", file, "--name", name)
+        raise InputError(f"{file} has no plan for {name!r}. Make one with: {cure}")
     if (member is None) != (reaction is considered is favoured is None):
         raise InputError("Feedback needs --member, with --reaction, --considered or --favoured.")
     if offer is not None and chose is not None:

@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 from evenhand.cli import options as o
 from evenhand.cli.terminal import remark, say, show_json
-from evenhand.errors import InputError
+from evenhand.errors import InputError, command
 
 _STORE = Path("evenhand-log.db")
 
@@ -81,7 +81,5 @@ def collect(
     counts = stored.collect(store, out, settle)
     if as_json:
         return show_json(counts)
-    return say(
-        f"Wrote {counts['log']:,} impressions, {counts['random']:,} of them random.\n"
-        f"Next: evenhand fit {out / 'log.csv'} --random {out / 'random.csv'} --out model"
-    )
+    fit = command("evenhand", "fit", out / "log.csv", "--random", out / "random.csv", "--out", "model")
+    return say(f"Wrote {counts['log']:,} impressions, {counts['random']:,} of them random.\nNext: {fit}")

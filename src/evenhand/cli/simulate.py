@@ -5,6 +5,7 @@ from typer import Argument, Option
 
 from evenhand.cli import options as o
 from evenhand.cli.terminal import say, show_json, show_table
+from evenhand.errors import command
 
 _WORLDS = (
     "ratings, selection, popularity, conformity, unfairness, social, position, exposure, habit, clean-ratings"
@@ -51,5 +52,6 @@ def simulate(
     files = made.write(out or Path(world))
     if as_json:
         return show_json({"world": world, "files": files})
-    tables = " ".join(f"--{file.stem} {file}" for file in files[1:-1])
-    return say(f"Wrote {', '.join(map(str, files))}.\nNext: evenhand fit {files[0]} {tables} --out model")
+    tables = [word for file in files[1:-1] for word in (f"--{file.stem}", file)]
+    fit = command("evenhand", "fit", files[0], *tables, "--out", "model")
+    return say(f"Wrote {', '.join(map(str, files))}.\nNext: {fit}")

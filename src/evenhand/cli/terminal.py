@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MOST_SHOWN_ROWS = 200
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_SUGGESTION = re.compile(r"\bevenhand [a-z]|--column ")
 
 
 def harmless(text: str) -> str:
@@ -40,9 +41,12 @@ def _wrapped(text: str, stream: Any) -> str:
         return harmless(text)
     width = min(shutil.get_terminal_size().columns, 110)
     lines = harmless(text).split("\n")
-    return "\n".join(
-        textwrap.fill(line, width, break_long_words=False, break_on_hyphens=False) for line in lines
-    )
+    for number, line in enumerate(lines):
+        if _SUGGESTION.search(line):
+            # A line break would be copied with the command, whose quoted words may run on over later lines.
+            break
+        lines[number] = textwrap.fill(line, width, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(lines)
 
 
 def show_json(result: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from evenhand.errors import InputError, listing, unknown_name
+from evenhand.errors import InputError, command, listing, unknown_name
 
 CLICK_NAMES = "click clicked isclick isclicked label 点击 是否点击"
 SUMMARIES = {"total", "totals", "sum", "average", "avg", "mean", "合计", "总分", "平均", "平均分"}
@@ -107,8 +107,9 @@ def _by_usual_name(role: str, names: Sequence[str], where: str) -> dict[str, str
         if role in ("user", "item") and len(fits) > 1:  # user_id beside user_name is no real doubt
             fits = [name for name in fits if plain(name).endswith("id")] or fits
         if len(fits) > 1 and role not in ("title", "category", "cohort"):
+            option = command("--column", f"{role}={fits[0]}")
             cure = (
-                f"Choose one with --column {role}={fits[0]} (in Python, columns={{{role!r}: {fits[0]!r}}})."
+                f"Choose one with {option} (in Python, columns={{{role!r}: {fits[0]!r}}})."
                 if role in ROLES
                 else "Remove or rename all but one."
             )

@@ -23,7 +23,7 @@ from safetensors import numpy as safetensors
 from evenhand import __version__
 from evenhand.arrays import Floats
 from evenhand.data.writing import flush, replacing
-from evenhand.errors import InputError
+from evenhand.errors import InputError, command
 from evenhand.files.access import Access, create
 from evenhand.files.models import DATA_FILE as _DATA_FILE
 from evenhand.files.models import MANIFEST, REPORT, model_files
@@ -112,9 +112,8 @@ def _manifest(path: Path) -> dict[str, Any]:
     try:
         manifest = json.loads((path / MANIFEST).read_bytes())
     except (FileNotFoundError, NotADirectoryError):
-        raise InputError(
-            f"There is no model in {path}. Make one with: evenhand fit LOG --out {path}"
-        ) from None
+        cure = command("evenhand", "fit", "LOG", "--out", path)
+        raise InputError(f"There is no model in {path}. Make one with: {cure}") from None
     except (ValueError, RecursionError) as error:
         raise damaged(path, error) from error
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
