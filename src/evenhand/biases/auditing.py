@@ -23,7 +23,7 @@ from evenhand.display import Displayed
 from evenhand.errors import unknown_name
 from evenhand.model.model import Model
 from evenhand.progress import listening, track
-from evenhand.propensity import Curve, position_curve
+from evenhand.propensity.position import Curve, has_slots, position_curve
 
 MOST_GATHERED = 1_000_000  # rows of a sharded log
 CHECKS = (selection, exposure, conformity, position, popularity, unfairness, social, habit)
@@ -43,11 +43,7 @@ class Audit(Displayed):
 
     @property
     def curve(self) -> Curve | None:
-        return (
-            position_curve(self.log)
-            if self.log.slots is not None and self.log.feedback == "impressions"
-            else None
-        )
+        return position_curve(self.log) if has_slots(self.log) else None
 
     @property
     def verdict(self) -> str:

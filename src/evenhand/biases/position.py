@@ -1,18 +1,22 @@
-"""Position: lower slots get fewer clicks, whatever is in them."""
+"""Position: some slots get fewer clicks than others, whatever is in them."""
+
+from dataclasses import replace
 
 import numpy as np
 
+from evenhand.arrays import Floats
 from evenhand.biases.finding import Finding, Question
 from evenhand.data.log import Log
 from evenhand.evaluation.intervals import Interval
-from evenhand.propensity import position_curve
+from evenhand.propensity.position import Curve, has_slots, position_curve
 
 QUESTION = Question("position", "evenhand fit LOG --method position --out model")
 NEGLIGIBLE = 0.1
+SHUFFLE = "Show a share of the lists in random order, and mark their rows in a column named shuffled."
 
 
 def position(log: Log) -> Finding:
-    if log.slots is None or log.feedback != "impressions":
+    if not has_slots(log):
         return QUESTION.unknown(
             "The log has no clicks by position.", "Impressions with the slot in which each was shown."
         )
@@ -20,17 +24,45 @@ def position(log: Log) -> Finding:
     if curve.why_unknown:
         why, _, cure = curve.why_unknown.partition(". ")
         return QUESTION.unknown(f"{why}.", cure)
-    weight = np.bincount(np.asarray(log.sample.position), minlength=len(curve.slots)) * ~np.isnan(curve.seen)
-    lost = (
-        1 - float(np.average(np.nan_to_num(end[1:]), weights=weight[1:]))
-        for end in (curve.seen, curve.high, curve.low)
-    )
-    size = Interval(*lost)
-    return QUESTION.measured(
-        "the share of clicks lost below the top slot",
+    measure, size, found = _on_average(curve, log)
+    # One odd slot in a long list hardly moves the average.
+    if size.low <= NEGLIGIBLE and (odd := _in_oddest_slot(curve))[1].low > NEGLIGIBLE:
+        measure, size, found = odd
+    grounds = curve.assumption or f"This rests on {curve.evidence}."
+    finding = QUESTION.measured(
+        measure,
         size,
         NEGLIGIBLE,
-        found=f"Below the top slot, the same item gets {size.value:.0%} fewer clicks from the same user.",
+        found=f"{found} {grounds}",
         absent="An item gets about as many clicks in one slot as in another.",
         rows=len(log),
     )
+    if finding.status == "unknown" and curve.assumption:
+        why = f"{finding.sentence} A ranker that knows each user's taste could cause a fall of that size."
+        return replace(finding, sentence=why, collect=SHUFFLE)
+    return finding
+
+
+def _on_average(curve: Curve, log: Log) -> tuple[str, Interval, str]:
+    """The measure, its size and a sentence, for all slots against the best."""
+    best = curve.best
+    weight = np.bincount(np.asarray(log.sample.position), minlength=len(curve.slots)) * ~np.isnan(curve.seen)
+    weight[best] = 0
+
+    def lost(others: Floats, own: Floats) -> float:
+        return 1 - float(np.nan_to_num(others) @ weight / max(weight.sum(), 1) / own[best])
+
+    size = Interval(lost(curve.seen, curve.seen), lost(curve.high, curve.low), lost(curve.low, curve.high))
+    where = f"outside position {curve.slots[best]}" if best else "below the top slot"
+    found = f"{where.capitalize()}, the same item gets {size.value:.0%} fewer clicks from the same user."
+    return f"the share of clicks lost {where}", size, found
+
+
+def _in_oddest_slot(curve: Curve) -> tuple[str, Interval, str]:
+    """The same for the one slot that falls most clearly short of the top."""
+    low, high = curve.joint_interval()
+    slot = int(np.nanargmin(high))
+    size = Interval(*(1 - float(end[slot]) for end in (curve.seen, high, low)))
+    where = f"in position {curve.slots[slot]}"
+    found = f"{where.capitalize()}, the same item gets {size.value:.0%} fewer clicks than in the top slot."
+    return f"the share of clicks lost {where}", size, found

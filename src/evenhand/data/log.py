@@ -44,6 +44,8 @@ class Rows:
     propensity: Floats | None = None
     time: Floats | None = None
     list: Ints | None = None
+    random: Mask | None = None  # marks rows whose item was drawn at random
+    shuffled: Mask | None = None  # marks rows of lists that were shown in a random order
     lean: Floats | None = None  # how far the old ranker favours the pair, while a position curve is fitted
     pooled: Mask | None = None  # marks rows of the random sample that joined the log
     origin: Ints | None = None  # each row's place in the table that was read, if some were left out

@@ -157,7 +157,7 @@ class ClickMethod(Method):
                 details = trained(modules, columns(log.rows), schedule, self.device)
             modules.eval().requires_grad_(False)
         if len(network.log_seen):
-            details["seen"] = [1.0, *network.log_seen.exp().tolist()]
+            details["seen"] = [spec["seen"][0], *network.log_seen.exp().tolist()]
         scorer = ClickScorer(
             layout,
             embedding,
@@ -209,7 +209,9 @@ class ClickMethod(Method):
             )
             rates = (clicks + 5 * rows.outcome.mean() + 1e-9) / (shown + 5)
             # A small log has too few steps to unlearn the raw rates, and its curve is quick to fit.
-            seen = np.array((len(log) < SMALL_LOG and seen_by_slot(log)) or np.minimum(rates / rates[0], 1))
+            # Training keeps the top slot's chance fixed, so that must be right if the curve rises.
+            needs_curve = len(log) < SMALL_LOG or rates.argmax() > 0
+            seen = np.array((needs_curve and seen_by_slot(log)) or np.minimum(rates / rates[0], 1))
         level = rows.outcome.mean() / (seen[rows.position].mean() if len(seen) > 1 else 1)
         shape = {
             "fields": len(layout.fields),

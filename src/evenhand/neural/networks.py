@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,7 +33,7 @@ def cross_entropy(log_chance: Tensor, label: Tensor) -> Tensor:
 
 
 class Single(nn.Module):
-    """One tower. With several `slots` it is PAL: P(click) = seen(slot) · σ(tower), and seen(top) = 1."""
+    """One tower. With several `slots` it is PAL: P(click) = seen(slot) · σ(tower), with seen(top) fixed."""
 
     def __init__(self, spec: dict[str, Any]) -> None:
         super().__init__()
@@ -63,11 +64,10 @@ class Single(nn.Module):
         return cross_entropy(self.looked(labels) - functional.softplus(-logit), labels.click).mean()
 
     def looked(self, labels: Labels) -> Tensor:
-        return (
-            functional.pad(self.log_seen, (1, 0)).index_select(0, labels.slot)
-            if len(self.log_seen)
-            else self.level * 0
-        )
+        if not len(self.log_seen):
+            return self.level * 0
+        top = math.log(self.spec["seen"][0])
+        return functional.pad(self.log_seen, (1, 0), value=top).index_select(0, labels.slot)
 
 
 class Disentangled(Single):
