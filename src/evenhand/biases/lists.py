@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats, Mask
+from evenhand.arrays import Floats
 from evenhand.biases.popularity import HEAD
 from evenhand.data.log import Log
 from evenhand.evaluation.metrics import gini
 from evenhand.evaluation.sources import ModelScores
 from evenhand.model.model import Model
+from evenhand.propensity.position import seen_in
 
 MOST_USERS = 5000
 DIALS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7)
@@ -103,13 +104,13 @@ def audit_lists(model: Model, log: Log, k: int = 10) -> ListAudit:
 
 def _errors(model: Model, log: Log) -> tuple[Any, Floats, str]:
     source, rows = ModelScores(model, log), log.random or log.sample
-    if log.feedback == "positives" and log.random is None:
-        return rows, np.full(len(rows), np.nan), "none: positives have no errors"
-    fresh: Mask = ~source.trained_on(rows, is_sample=log.random is not None)
+    if source.scale_doubt or (log.feedback == "positives" and log.random is None):
+        return rows, np.full(len(rows), np.nan), "no rows, since only the order of these scores has a meaning"
+    fresh = ~source.trained_on(rows).rows
     rows, name = rows.take(fresh) if fresh.any() else rows, "random sample" if log.random else "log"
     return (
         rows,
-        (source.score(rows) - rows.outcome) ** 2,
+        (source.expected(rows) * seen_in(log, rows) - rows.outcome) ** 2,
         f"{'held-out' if fresh.any() else 'training'} rows of the {name}",
     )
 

@@ -22,9 +22,16 @@ Clip = Annotated[
 def evaluate(
     log: o.LogFile,
     model: Annotated[Path | None, Option(metavar="FOLDER", help="An Evenhand model.")] = None,
-    scores: Annotated[Path | None, Option(metavar="FILE", help="Any model's user, item and score.")] = None,
+    scores: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE", help="Any model's user, item and score or rank. See also --column score=NAME."
+        ),
+    ] = None,
     policy: Annotated[Path | None, Option(metavar="FILE", help="A policy's item and probability.")] = None,
-    against: Annotated[Path | None, Option(metavar="PATH", help="A rival model or file of scores.")] = None,
+    against: Annotated[
+        Path | None, Option(metavar="PATH", help="A rival model, file of scores or policy.")
+    ] = None,
     metric: Annotated[
         list[str] | None, Option(metavar="NAME", help="Such as mae, auc or ndcg@5. Repeatable.")
     ] = None,
@@ -52,14 +59,19 @@ def evaluate(
 ) -> None:
     """Estimate what a model, a file of scores or a policy is really worth."""
     from evenhand.evaluation.evaluating import evaluate as estimate
+    from evenhand.evaluation.evaluating import features_of
     from evenhand.model.folder import MANIFEST
     from evenhand.study.loading import load
 
     if sum(given is not None for given in (model, scores, policy)) != 1:
         raise InputError("Pass exactly one of --model, --scores and --policy.")
+    judged = load(model) if model else scores
+    rival = load(against) if against and (against / MANIFEST).exists() else against
+    roles = o.assignments(columns, "--column")
     data = o.read_log(
         log,
-        columns,
+        [f"{role}={name}" for role, name in roles if role != "score"],
+        features_of(judged, rival),
         random=random,
         users=users,
         items=items,
@@ -68,14 +80,14 @@ def evaluate(
         threshold=threshold,
     )
     chosen: dict[str, Any] = {"candidates": candidates, "propensity": propensity, "clip": clip, "seed": seed}
-    rival = load(against) if against and (against / MANIFEST).exists() else against
     result = estimate(
-        load(model) if model else scores,
+        judged,
         data,
         policy=policy,
         metrics=metric,
         estimators=estimator,
         against=rival,
+        score_column=dict(roles).get("score"),
         by=by,
         relevant=relevant,
         **chosen,
@@ -94,7 +106,7 @@ def evaluate(
 
 def _show(estimates: Sequence[Estimate], best: Sequence[Estimate]) -> None:
     def row(one: Estimate) -> list[Any]:
-        evidence = one.evidence + ", TRAINING ROWS" * (one.held_out is False)
+        evidence = f"{one.evidence}, TRAINING ROWS" if one.held_out is False else one.evidence
         figures = [one.metric, one.estimator, one, f"{one.effective_sample_size:,.0f}", evidence]
         return [*[one.cohort] * sliced, *figures, *["<- go by this" * (one in best)] * bool(best)]
 

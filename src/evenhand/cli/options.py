@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,6 +14,7 @@ from evenhand.errors import InputError, listing
 
 if TYPE_CHECKING:
     from evenhand.data.log import Log
+    from evenhand.data.profiles import FeatureTypes
 
 LogFile = Annotated[Path, Argument(metavar="LOG", help="The log: CSV, Parquet, JSON Lines or xlsx.")]
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder that 'evenhand fit' wrote.")]
@@ -73,13 +75,17 @@ def settings(given: list[str] | None, option: str = "--set") -> dict[str, Any]:
     return {key: parsed(value) for key, value in assignments(given, option)}
 
 
-def read_log(log: Path, columns: list[str] | None, **tables: Any) -> Log:
-    """Read the log, and show how it was understood."""
-    from evenhand.data.reading import read
+def read_log(
+    log: Path, columns: list[str] | None, features: FeatureTypes | None = None, **tables: Any
+) -> Log:
+    """Read the log, and show how it was understood. `features` are those of a model that will meet it."""
+    from evenhand.data.reader import Reader
+    from evenhand.data.reading import read_with
+    from evenhand.data.roles import Roles
 
     named = assignments(columns, "--column")
     roles: dict[str, Any] = dict(named) | {"feature": [name for role, name in named if role == "feature"]}
-    result = read(log, columns=roles, **tables)
+    result = read_with(Reader(replace(Roles.of(roles), feature_types=features or {}), **tables), log)
     summary = result.summary()
     people = "" if result.anonymous else f"{summary['users']:,} users and "
     sample = f", with a random sample of {summary['random_rows']:,}" if result.random else ""

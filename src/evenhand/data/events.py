@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,14 +12,13 @@ from evenhand.arrays import Floats, Mask
 from evenhand.data import values
 from evenhand.data.frames import Kind
 from evenhand.data.log import ANYONE
-from evenhand.data.profiles import as_feature
-from evenhand.data.roles import ROLES, Roles, missing_role
+from evenhand.data.profiles import FeatureTypes, as_feature, feature_types
+from evenhand.data.roles import LOG_ROLES, MARKS, Roles, missing_role
 from evenhand.data.table import Table
 from evenhand.data.vocabulary import Coded, as_text
 from evenhand.errors import InputError, listing
 
 ID_ROLES = ("user", "item", "list")
-LOG_ROLES = ROLES[: ROLES.index("feature")]
 LARGEST_OUTCOME = 1e12
 _EARLIEST_TIMESTAMP = 1e8
 
@@ -28,11 +28,13 @@ class Events:
     ids: dict[str, Coded]
     numbers: dict[str, Floats]
     context: pl.DataFrame | None
+    feature_types: FeatureTypes
     columns: dict[str, str]
     unused: list[str]
     notes: list[str]
     where: str
     kind: Kind
+    row_labels: Any
 
     def outline(self) -> Events:
         """Only the distinct ids and positions, and enough outcomes to show their kind."""
@@ -43,7 +45,7 @@ class Events:
             numbers["outcome"] = np.array([low, high, outcome[((outcome > low) & (outcome < high)).argmax()]])
         if "position" in self.numbers:
             numbers["position"] = pl.Series(self.numbers["position"]).unique().to_numpy()
-        return replace(self, ids=ids, numbers=numbers, context=None)
+        return replace(self, ids=ids, numbers=numbers, context=None, row_labels=None)
 
 
 def read_events(table: Table, roles: Roles, *, like: Events | None = None) -> Events:
@@ -53,16 +55,28 @@ def read_events(table: Table, roles: Roles, *, like: Events | None = None) -> Ev
     if like is None:
         features = roles.feature_columns(free, table.where)
     else:
-        features = [name for name in free if like.context is not None and name in like.context.columns]
+        features = [name for name in free if name in like.feature_types]
     repetitive = [name for role, name in columns.items() if role not in ("time", "propensity")]
     frame = table.load([*columns.values(), *features], repetitive=repetitive)
     ids = {role: _coded(table, frame[columns[role]]) for role in ID_ROLES if role in columns}
     numbers = {role: _numbers(table, frame[name], role) for role, name in columns.items() if role not in ids}
     kept, notes = _complete_rows(table, frame, ids, numbers)
     ids.setdefault("user", Coded(pl.Series([ANYONE]), np.zeros(len(frame), np.int32)))
-    context = pl.DataFrame([as_feature(frame[name]) for name in features]) if features else None
+    types = roles.feature_types if like is None else like.feature_types
+    context = pl.DataFrame([as_feature(frame[name], types) for name in features]) if features else None
     unused = [name for name in free if name not in features]
-    events = Events(ids, numbers, context, columns, unused, notes, table.where, table.kind)
+    events = Events(
+        ids,
+        numbers,
+        context,
+        feature_types(context),
+        columns,
+        unused,
+        notes,
+        table.where,
+        table.kind,
+        table.row_labels,
+    )
     if kept.all():
         return events
     rows = np.flatnonzero(kept)
@@ -87,6 +101,9 @@ def _find_columns(table: Table, roles: Roles, like: Events | None) -> dict[str, 
         same = like is None or len(like.columns) + len(like.unused) == len(table.names)
         return _by_order(table, roles if same else Roles())
     columns = roles.find(LOG_ROLES, table.names, table.where, strict=like is None)
+    for role in MARKS:
+        if role in columns and role not in roles.named and not _is_mark(table, columns[role], roles):
+            del columns[role]
     if "item" not in columns:
         raise missing_role("item", table.names, table.where)
     anonymous_impressions = "outcome" in columns and {"position", "propensity", "list"} & columns.keys()
@@ -102,6 +119,16 @@ def _find_columns(table: Table, roles: Roles, like: Events | None) -> dict[str, 
                 "--column outcome=NAME. If every row is something a user did or liked, pass --column outcome="
             )
     return columns
+
+
+def _is_mark(table: Table, name: str, roles: Roles) -> bool:
+    """A column named `random` may as well hold random numbers, or be a feature."""
+    numbers, faulty = values.parse_numbers(table.head()[name])
+    return name not in roles.features and not faulty.any() and not _is_no_answer(numbers).any()
+
+
+def _is_no_answer(numbers: Floats) -> Mask:
+    return ~np.isin(numbers, (0, 1)) & ~np.isnan(numbers)
 
 
 def _by_order(table: Table, roles: Roles) -> dict[str, str]:
@@ -135,6 +162,11 @@ def _looks_like_time(cells: pl.Series) -> bool:
 def _numbers(table: Table, column: pl.Series, role: str) -> Floats:
     if role == "time":
         return values.times(table, column)
+    if role in MARKS:
+        marks = values.numbers(table, column, np.float32)
+        why = f"Write 1 or 0 there, or ignore the column with --column {role}="
+        values.refuse(table, column, _is_no_answer(marks), why)
+        return marks == 1
     if role == "propensity":
         chance = values.numbers(table, column)
         why = "A propensity is a probability above 0 and at most 1. Mend or remove that row."

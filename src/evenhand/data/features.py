@@ -62,14 +62,20 @@ class Field(BaseModel, frozen=True):
             share = place - below
             return np.tile(rows, 2), np.concatenate([below, below + 1]), np.concatenate([1 - share, share])
         rows, levels = exploded(column)
-        slots = self.slots(levels)
+        slots = self.slots(column.drop_nulls() if column.dtype.is_float() else levels)
         rows, slots = rows[slots >= 0], slots[slots >= 0]
         return rows, slots, np.bincount(rows)[rows] ** -0.5
 
     def slots(self, labels: pl.Series) -> Ints:
         """Each label's slot, or −1."""
         known = as_text(labels).cast(pl.Enum(self.levels), strict=False)
-        return known.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        slots = known.to_physical().cast(pl.Int32)
+        if labels.dtype.is_float() and self.levels:
+            # A log that was read without the model may have taken the labels "007" or "F" for numbers.
+            values, first = np.unique(parse_numbers(pl.Series(self.levels))[0], return_index=True)
+            by_value = labels.replace_strict(values, first, default=None, return_dtype=pl.Int32)
+            slots = slots.fill_null(by_value)
+        return slots.fill_null(-1).to_numpy()
 
 
 class Encoder(BaseModel, frozen=True):

@@ -33,7 +33,17 @@ def to_polars(source: Any, what: str) -> tuple[pl.DataFrame | pl.LazyFrame, Kind
     )
 
 
-def to_kind(frame: pl.DataFrame, kind: Kind) -> Frame:
+def to_kind(frame: pl.DataFrame, kind: Kind, index: Any = None) -> Frame:
+    """pandas assigns a column by `index`, so a result that lost it would land on the wrong rows."""
+    result = _converted(frame, kind)
+    if index is not None:
+        # A name that is both a level and a column would make sorting and grouping by it ambiguous.
+        names = [None if name in frame.columns else name for name in index.names]
+        result.index = index.set_names(names if index.nlevels > 1 else names[0])
+    return result
+
+
+def _converted(frame: pl.DataFrame, kind: Kind) -> Frame:
     if kind == "polars" or find_spec(kind) is None:
         return frame
     import narwhals as nw

@@ -123,6 +123,7 @@ class Log:
     unused: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     kind: Kind = "polars"
+    row_labels: Any = None  # the index of the pandas frame that was read
     stated_scale: tuple[float, float] | None = None  # where corrected outcomes may stray beyond it
 
     def __len__(self) -> int:
@@ -167,7 +168,10 @@ class Log:
 
     def take(self, which: Ints | Mask) -> Log:
         """Some of the rows, with the same ids and side tables."""
-        return replace(self, rows=self.rows.take(which))
+        rows = self.rows
+        if self.row_labels is not None and rows.origin is None:
+            rows = replace(rows, origin=np.arange(len(rows)))
+        return replace(self, rows=rows.take(which))
 
     # These four are all that code may ask of the rows if it is to work on a cluster too.
 
@@ -222,21 +226,6 @@ class Log:
         return replace(
             self, rows=replace(clicked, outcome=clicked.conversion, position=None), random=None, slots=None
         )
-
-    def apart_from_sample(self) -> Log:
-        """Without the rows that the random sample repeats, as it does when both come from the same lists."""
-        if self.random is None or self.random.list is None or self.rows.list is None:
-            return self
-
-        drawn = pair_keys(self.random.list, self.random.item)
-
-        def undrawn(rows: Rows) -> Mask:
-            return np.isin(pair_keys(np.asarray(rows.list), rows.item), drawn, invert=True)
-
-        others = sum(self.each_part(lambda rows: undrawn(rows).sum()))
-        if others == len(self):
-            return self
-        return self.where(undrawn) if others else self.with_random(None)
 
     def with_random(self, random: Rows | None) -> Log:
         return replace(self, random=random or None)

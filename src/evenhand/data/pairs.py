@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints, Mask
-from evenhand.data.frames import Kind
+from evenhand.data.frames import Frame, Kind
 from evenhand.data.log import ANYONE
-from evenhand.data.profiles import as_feature
+from evenhand.data.profiles import FeatureTypes, as_feature
 from evenhand.data.roles import Roles, missing_role
 from evenhand.data.table import Source, Table, open_table
 from evenhand.data.values import numbers, refuse
@@ -37,6 +37,10 @@ class Pairs:
             return pl.repeat(ANYONE, len(self.frame), eager=True).alias(role)
         return self.frame[role]
 
+    def beside(self, result: pl.DataFrame) -> Frame:
+        """A result with a row for each of these, as the caller's kind of frame and under the caller's index."""
+        return self.table.beside(result, self.lines)
+
     def numbers(self, role: str) -> Floats:
         return numbers(self.table, self._placed(role))[self.lines]
 
@@ -52,8 +56,8 @@ class Pairs:
             return column
         return column.clear(int(self.lines[-1]) + 1).scatter(self.lines, column)
 
-    def context(self) -> pl.DataFrame | None:
-        return pl.DataFrame([as_feature(column) for column in self.rest]) if self.rest.width else None
+    def context(self, types: FeatureTypes) -> pl.DataFrame | None:
+        return pl.DataFrame([as_feature(column, types) for column in self.rest]) if self.rest.width else None
 
 
 def read_pairs(source: Source, what: str, columns: dict[str, str], **roles: Sequence[str]) -> Pairs:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -15,6 +17,9 @@ from evenhand.data.table import Source, Table, open_table
 from evenhand.data.values import BLANKS, DATED, parse_numbers, parse_times, refuse
 from evenhand.data.vocabulary import Coded, Vocabulary, as_text
 from evenhand.errors import DataWarning, InputError, unknown_name
+
+FeatureType: TypeAlias = Literal["number", "label", "labels"]
+FeatureTypes: TypeAlias = Mapping[str, FeatureType]
 
 UNLABELLED = "unknown"
 MOST_GROUPS = 500
@@ -96,8 +101,8 @@ class ProfileTable:
         return self.profiles.take(row)
 
 
-def read_profiles(source: Source, role: str, roles: Roles) -> ProfileTable:
-    """Read the table of users (`role` is "user") or of items."""
+def read_profiles(source: Source, role: str, roles: Roles, types: FeatureTypes | None = None) -> ProfileTable:
+    """Read the table of users (`role` is "user") or of items. `types` are those that a model was trained with."""
     table = open_table(source, f"the {role} table", expected=roles.named.values())
     others = [name for name in table.names if plain(name) != "title"]
     key = roles.find([role], others, table.where, strict=False).get(role)
@@ -114,7 +119,7 @@ def read_profiles(source: Source, role: str, roles: Roles) -> ProfileTable:
         frame = frame[:-1]
     kept = _first_of_each(table, frame, key)
     ids, frame = frame[key].filter(kept), frame.filter(kept)
-    columns = [as_text(frame[n]) if n == found.get("title") else as_feature(frame[n]) for n in names]
+    columns = [as_text(frame[n]) if n == found.get("title") else as_feature(frame[n], types) for n in names]
     return ProfileTable(
         ids, Profiles(pl.DataFrame(columns), found.get("title"), found.get(group)), table.where
     )
@@ -127,33 +132,53 @@ def _first_of_each(table: Table, frame: pl.DataFrame, key: str) -> pl.Series:
     return named & first
 
 
-def as_feature(column: pl.Series) -> pl.Series:
-    """A column as numbers, text or lists of text, the same whether it came typed or from a text file."""
+def feature_types(features: pl.DataFrame | None) -> dict[str, FeatureType]:
+    def type_of(column: pl.Series) -> FeatureType:
+        if column.dtype.is_float():
+            return "number"
+        return "labels" if column.dtype == pl.List else "label"
+
+    return {} if features is None else {column.name: type_of(column) for column in features}
+
+
+def as_feature(column: pl.Series, types: FeatureTypes | None = None) -> pl.Series:
+    """A column as numbers, text or lists of text, the same whether it came typed or from a text file.
+
+    Its type is guessed only if `types` lacks it. A few rows would mislead: a lone "F" looks like false.
+    """
+    known = (types or {}).get(column.name)
     if isinstance(column.dtype, pl.List | pl.Array):
         return column.cast(pl.List(pl.String))
     if column.dtype.is_nested():
         raise InputError(f"The feature {column.name!r} is nested. Give each part a column of its own.")
-    text = as_text(column) if not column.dtype.is_float() or _ID_NAME.search(column.name) else column
-    listlike = bool(_LIST_NAME.search(column.name.casefold()))
-    if not listlike and not _ID_NAME.search(column.name):
-        values = _as_numbers(text)
-        if values is not None:
+    is_listlike = bool(_LIST_NAME.search(column.name.casefold()))
+    may_be_number = known == "number" or (
+        known is None and not is_listlike and not _ID_NAME.search(column.name)
+    )
+    if may_be_number:
+        cells = column if column.dtype.is_float() else as_text(column)
+        if (values := _as_numbers(cells, must_be=known == "number")) is not None:
             return pl.Series(column.name, values, nan_to_null=True)
-    text = as_text(text)
+    text = as_text(column)
     text = text.set(text.str.to_lowercase().is_in(BLANKS).fill_null(False), None)
-    separators = r"\s*[|;,]\s*" if listlike else r"\s*\|\s*"
-    if text.str.contains(separators).any():
+    separators = r"\s*[|;,]\s*" if is_listlike else r"\s*\|\s*"
+    if known == "labels" or (known is None and text.str.contains(separators).any()):
         return text.str.replace_all(separators, "|").str.split("|")
     return text
 
 
-def _as_numbers(cells: pl.Series) -> Floats | None:
+def _as_numbers(cells: pl.Series, *, must_be: bool) -> Floats | None:
     """Numbers, or dates as seconds. None for labels. One stray word must not turn a quantity into labels."""
     coded = Coded(cells, np.arange(len(cells))) if cells.dtype.is_float() else Coded.of(cells)
     dated = not cells.dtype.is_float() and coded.values.str.contains(DATED).sum() > len(coded.values) / 2
     values, faulty = (parse_times if dated else parse_numbers)(coded.values)
     if not faulty.any():
         return values[coded.which]
+    if must_be:
+        raise InputError(
+            f"The model knows the feature {cells.name!r} as a number or a date, and "
+            f"{coded.values[int(faulty.argmax())]!r} is not one. Mend it, or leave it empty."
+        )
     read = values[~faulty & ~np.isnan(values)]
     if dated or (faulty.mean() <= 0.25 and (len(read) > MOST_NUMERIC_LABELS or (read % 1).any())):
         kind, example = ("dates", "2024-01-31") if dated else ("numbers", "3.5")

@@ -11,6 +11,7 @@ import polars as pl
 from evenhand.arrays import Floats, Ints
 from evenhand.data.events import Events, read_events
 from evenhand.data.log import Feedback, Log, Rows
+from evenhand.data.overlap import with_marked_rows
 from evenhand.data.profiles import read_profiles
 from evenhand.data.repeats import traced, without_repeats
 from evenhand.data.roles import COUNT_NAMES, Roles, plain
@@ -40,7 +41,7 @@ class Reader:
 
     def read(self, source: Source) -> Log:
         events = self.events(source)
-        shell = self.shell([events.outline()])
+        shell = replace(self.shell([events.outline()]), row_labels=events.row_labels)
         rows, notes = self.encoded(events, shell)
         del events  # its arrays are as large as the log's
         merged = without_repeats(rows, shell)
@@ -90,6 +91,12 @@ class Reader:
         )
         for sample in samples:
             rows = _rows(sample, log, self.threshold, notes := list(sample.notes), is_sample=True)
+            if rows.random is not None:
+                rows = rows.take(rows.random)
+                if not rows:
+                    raise InputError(
+                        f"No row of {sample.where} is marked as random. If all are, pass --column random="
+                    )
             merged = without_repeats(rows, log, is_sample=True)
             notes += _repeats(len(rows) - len(merged), "the random sample", "ratings")
             log = replace(log, random=merged, notes=(*log.notes, *notes))
@@ -101,6 +108,8 @@ class Reader:
 
     def finished(self, log: Log, notes: list[str], repeats: int = 0) -> Log:
         notes = [*notes, *_repeats(repeats, "the log", log.feedback), *log.notes]
+        if "random" in log.columns and log.feedback != "positives":
+            log = with_marked_rows(log)
         for note in notes:
             warnings.warn(note, DataWarning, stacklevel=4)
         return replace(

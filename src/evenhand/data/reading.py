@@ -36,7 +36,10 @@ def read(
     >>> read({"userId": [1, 1, 2], "movieId": [7, 8, 7], "stars": [4, 2, 5]})
     Log(3 ratings, 2 users, 2 items; user=userId, item=movieId, outcome=stars)
     """
-    reader = Reader(Roles.of(columns), random, users, items, social, feedback, threshold)
+    return read_with(Reader(Roles.of(columns), random, users, items, social, feedback, threshold), log)
+
+
+def read_with(reader: Reader, log: Source) -> Log:
     return cluster().read(log, reader) if cluster() else reader.read(log)
 
 

@@ -28,9 +28,14 @@ def _latest_of_each_pair(rows: Rows, *, add_up: bool) -> Rows:
     when = np.zeros(len(clashing)) if rows.time is None else np.nan_to_num(rows.time[clashing], nan=-np.inf)
     clashing = clashing[np.lexsort((clashing, when, keys[clashing]))]
     is_last = np.append(keys[clashing][1:] != keys[clashing][:-1], True)
-    outcome = rows.outcome.copy()
+    outcome, pair = rows.outcome.copy(), np.cumsum(is_last) - is_last
     if add_up:
-        outcome[clashing[is_last]] = np.bincount(np.cumsum(is_last) - is_last, outcome[clashing])
+        outcome[clashing[is_last]] = np.bincount(pair, outcome[clashing])
+    if rows.random is not None:
+        # Or a random pair would leave the sample by being rated again, which depends on its rating.
+        random = rows.random.copy()
+        random[clashing[is_last]] = np.bincount(pair, random[clashing]) > 0
+        rows = replace(rows, random=random)
     kept = np.ones(len(rows), bool)
     kept[clashing[~is_last]] = False
     return traced(replace(rows, outcome=outcome), kept)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from typing import Any
 
 from evenhand.errors import InputError, command, listing, unknown_name
 
@@ -38,21 +39,34 @@ _USUAL = {
         "date 日期",
     ),
     "list": ("list listid slate slateid request requestid queryid roundid",),
+    "random": ("random israndom isrand randomised randomized 随机",),
+    "shuffled": ("shuffled isshuffled",),
     "title": ("title name itemname movietitle 标题 名称",),
     "category": ("category categories genre genres 类别 类型", "tag tags"),
     "cohort": ("cohort segment 人群", "group gender sex agegroup region country 性别"),
     "friend": ("friend friendid follows followee trustee target user2 userb to dst 好友",),
     "weight": ("weight strength trust",),
     "probability": ("probability prob p 概率",),
-    "score": ("score prediction predicted pred estimate 分数", "rating stars value 评分"),
+    "score": (
+        "score prediction predicted pred estimate est ypred yhat yscore predictedrating predrating "
+        "predictedscore 分数 预测",
+        "rating stars value 评分",
+    ),
 }
-ROLES = (*list(_USUAL)[:8], "feature", "title", "category", "cohort")
+MARKS = ("random", "shuffled")  # roles whose column says yes or no of each row
+LOG_ROLES = ("user", "item", "outcome", "conversion", "position", "propensity", "time", "list", *MARKS)
+ROLES = (*LOG_ROLES, "feature", "title", "category", "cohort")
 _KNOWN = {name for tiers in _USUAL.values() for tier in tiers for name in tier.split() if len(name) > 1}
 
 
 def plain(name: str) -> str:
     """A column name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def usual_names(role: str, tiers: int | None = None) -> list[str]:
+    """As `plain` gives them. With `tiers`, only those of so many tiers."""
+    return " ".join(_USUAL[role][:tiers]).split()
 
 
 def is_usual(name: str) -> bool:
@@ -65,6 +79,7 @@ class Roles:
 
     named: Mapping[str, str] = field(default_factory=dict)
     features: Sequence[str] = ()
+    feature_types: Mapping[str, Any] = field(default_factory=dict)  # a model's own, used where they are there
 
     @classmethod
     def of(cls, columns: Mapping[str, str | int | Sequence[str] | None] | None) -> Roles:
@@ -98,7 +113,11 @@ class Roles:
         for pattern in self.features:
             if not any(matches(name, pattern) for name in free):
                 raise unknown_name(f"free column in {where} that matches", pattern, free)
-        return [name for name in free if any(matches(name, pattern) for pattern in self.features)]
+        return [
+            name
+            for name in free
+            if name in self.feature_types or any(matches(name, one) for one in self.features)
+        ]
 
 
 def _by_usual_name(role: str, names: Sequence[str], where: str) -> dict[str, str]:

@@ -7,13 +7,14 @@ import re
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import polars as pl
 
+from evenhand.arrays import Ints
 from evenhand.data import frames, text
 from evenhand.data.roles import is_usual
 from evenhand.errors import InputError, listing
@@ -38,9 +39,15 @@ class Table:
     kind: frames.Kind = "polars"
     padded: bool = False  # cells of text may have spaces around them
     index: str | None = None  # an unnamed first column of numbers, which `names` leaves out
+    row_labels: Any = None  # the index of a pandas frame
 
     def place(self, row: int) -> str:
         return f"{self.where}, " + (f"line {self.first_line + row}" if self.first_line else f"row {row + 1}")
+
+    def beside(self, result: pl.DataFrame, rows: Ints | None) -> frames.Frame:
+        """A result for these rows, or for all, as the caller's kind of frame and under the caller's index."""
+        labels = self.row_labels if self.row_labels is None or rows is None else self.row_labels[rows]
+        return frames.to_kind(result, self.kind, labels)
 
     def head(self) -> pl.DataFrame:
         with _explained(self.where):
@@ -99,7 +106,9 @@ def open_table(source: Source, what: str, *, expected: Collection[str] = ()) -> 
     """Open a table lazily. `what` names a frame in messages; `expected` names help to spot a header."""
     if not isinstance(source, str | PathLike):
         frame, kind = frames.to_polars(source, what)
-        return _typed(frame.lazy(), what, kind)
+        return replace(
+            _typed(frame.lazy(), what, kind), row_labels=source.index if kind == "pandas" else None
+        )
     path = Path(source).expanduser()
     if not path.exists():
         raise InputError(f"There is no file {path}. Check the path of {what}.")

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from evenhand.arrays import Floats, Mask
+from evenhand.data.lists import among
 from evenhand.data.log import Log
 from evenhand.data.splits import part_of
 from evenhand.evaluation.intervals import Interval, Tally, units_of
-from evenhand.evaluation.measures import Measure, Scored
+from evenhand.evaluation.measures import UNSCORED, Measure, Scored
 from evenhand.evaluation.results import Estimate, Evaluation
-from evenhand.evaluation.sources import Scores
+from evenhand.evaluation.sources import ModelScores, Scores
 from evenhand.evaluation.toplists import ranks_in
 from evenhand.evaluation.weighted import Weighted
 from evenhand.propensity import PropensityChoice, effective_size, propensities
@@ -46,21 +47,44 @@ class Bench:
         self.plan, self.is_sample, self.name = plan, is_sample, "random sample" if is_sample else "log"
         self.whole = log
         self.log = replace(log, rows=log.random) if is_sample and log.random else log
-        trained = [source.trained_on(self.log.rows, is_sample=is_sample) for source in plan.sources]
-        used = np.logical_or.reduce(
-            [mask for mask in trained if mask is not None] or [np.zeros(len(self.log), bool)]
-        )
-        self.held_out = False if used.all() else None if any(mask is None for mask in trained) else True
-        self.scores = [source.score(self.log.rows) for source in plan.sources]
+        overlaps = [source.trained_on(self.log.rows) for source in plan.sources]
+        used = np.logical_or.reduce([one.rows for one in overlaps])
+        self.held_out: bool | None = all(one.is_certain for one in overlaps) or None
+        self._all_rows, self._kept = self.log.rows, ~used
+        like = " or that repeat a user and item of those" * any(one.by_pair for one in overlaps)
         if used.all():
+            self.held_out, self._kept = False, used
             plan.note(
-                f"The model was trained on all rows of the {self.name}, so figures from them flatter it. "
-                "Evaluate on new rows, or split the log before fitting."
+                f"The {self.name} holds only rows that the model was trained on{like}, so figures from them "
+                "flatter it. Evaluate on new rows, or split the log before fitting."
             )
         elif used.any():
-            plan.note(f"Left out {used.sum():,} rows of the {self.name} that the model was trained on.")
-            self.log, self.scores = part_of(self.log, ~used), [score[~used] for score in self.scores]
+            plan.note(f"Left out {used.sum():,} rows of the {self.name} that the model was trained on{like}.")
+            self.log = part_of(self.log, ~used)
+        if self.held_out is None:
+            self._note_doubts()
+        self.scores = [source.score(self._all_rows)[self._kept] for source in plan.sources]
         self._weighted: dict[Log, Weighted] = {}
+
+    def _note_doubts(self) -> None:
+        """Say why it is not known whether the rows are held out."""
+        if all(isinstance(source, ModelScores) for source in self.plan.sources):
+            self.plan.note(
+                f"Rows of the {self.name} may be training rows with their times changed, so it is not "
+                "known whether they are held out. Rows that follow the training log in time would be."
+            )
+        elif self.is_sample and not self.log.anonymous:
+            shared = among(self.log.rows.pair_keys(), np.sort(self.whole.rows.pair_keys())).sum()
+            if shared:
+                self.plan.note(
+                    f"The log also has the user and item of {shared:,} of the {len(self.log):,} random rows. "
+                    "If the scores were learned from the log, those rows are not held out."
+                )
+
+    @cached_property
+    def is_scored(self) -> bool:
+        """Whether most of the rows have a score."""
+        return all(np.isnan(score).mean() <= 0.5 for score in self.scores)
 
     @property
     def ranks_all(self) -> bool:
@@ -73,16 +97,30 @@ class Bench:
         )
 
     @cached_property
-    def scored_part(self) -> tuple[Log, list[Floats]] | None:
-        """The rows that have a score, unless most have none."""
-        has = np.logical_and.reduce([~np.isnan(score) for score in self.scores])
+    def _with_errors(self) -> tuple[Log, list[Floats]] | None:
+        """The rows that have a score and what each source expects of them, unless most have none."""
+        expected = [source.expected(self._all_rows)[self._kept] for source in self.plan.sources]
+        if any(source.uses_own_curve for source in self.plan.sources):
+            self.plan.note("This log does not show its position curve, so errors use the model's own.")
+        has = np.logical_and.reduce([~np.isnan(score) for score in expected])
         if has.all():
-            return self.log, self.scores
-        verdict = "they are left out" if has.mean() >= 0.5 else "that is too many to judge its rows by"
+            return self.log, expected
+        enough = has.mean() >= 0.5
+        verdict = "errors leave them out" if enough else "that is too many to take errors from"
         self.plan.note(
             f"{(~has).sum():,} of the {len(has):,} rows of the {self.name} have no score; {verdict}."
         )
-        return (part_of(self.log, has), [score[has] for score in self.scores]) if has.mean() >= 0.5 else None
+        return (part_of(self.log, has), [score[has] for score in expected]) if enough else None
+
+    @cached_property
+    def _for_order(self) -> list[Floats]:
+        """Dropping rows with no score would reward a model for leaving out what it would miss."""
+        if missing := max(int(np.isnan(score).sum()) for score in self.scores):
+            self.plan.note(
+                f"{missing:,} of the {len(self.log):,} rows of the {self.name} have no score, "
+                "so they count as not recommended."
+            )
+        return [np.where(np.isnan(score), UNSCORED, score) for score in self.scores]
 
     def protocol(self) -> dict[str, Any]:
         split = {True: "held out", False: "training rows", None: "not known"}[self.held_out]
@@ -104,7 +142,7 @@ class Bench:
         )
         scored, source = sides[0], self.plan.sources[0]
         for name, tally in tallies.items():
-            result.estimates.append(self._estimate(measure, name, tally.interval(), scored))
+            result.estimates.append(self._estimate(measure, name, measure.interval(tally), scored))
             if rival and name in rival[0]:
                 result.differences.append(self._estimate(measure, name, tally.minus(rival[0][name]), scored))
         for cohort, users in cohorts.items():
@@ -116,7 +154,9 @@ class Bench:
                 unit, units = units_of(scored.log, scored.rows)
                 for name, tally in own.items():
                     within = users if len(tally.top) == len(users) else np.bincount(unit, theirs, units) > 0
-                    estimate = self._estimate(measure, name, tally.among(within).interval(), scored, theirs)
+                    estimate = self._estimate(
+                        measure, name, measure.interval(tally.among(within)), scored, theirs
+                    )
                     result.slices.append(replace(estimate, cohort=cohort))
 
     def _scored(self, measure: Measure) -> Iterator[Scored]:
@@ -126,8 +166,12 @@ class Bench:
                 listed = source.lists(measure.k, unseen=self.held_out is not False)
                 rank = ranks_in(listed, rows.user, rows.item)
                 yield replace(Scored.of(self.log, rows, score, threshold), rank=rank, listed=listed)
-        elif self.scored_part and (self.is_sample or self.log.feedback != "positives"):
-            log, scores = self.scored_part
+        elif not self.is_sample and self.log.feedback == "positives":
+            return
+        elif not measure.is_error:
+            yield from (Scored.of(self.log, rows, score, threshold) for score in self._for_order)
+        elif self._with_errors:
+            log, scores = self._with_errors
             yield from (Scored.of(log, log.rows, score, threshold) for score in scores)
 
     def _weights(self, log: Log) -> Weighted:
@@ -164,19 +208,17 @@ class Bench:
         name: str,
         interval: Interval,
         scored: Scored,
-        among: Mask | slice = slice(None),
+        which: Mask | slice = slice(None),
     ) -> Estimate:
-        rows = len(scored.score[among])
+        rows = len(scored.score[which])
         evidence: Any = "random sample" if self.is_sample else "biased log"
         size, clipped = float(rows), 0.0
         if name == "position":
-            evidence, size = (
-                "estimated propensities",
-                effective_size(1 / seen_in(self.whole, scored.rows)[among]),
-            )
+            evidence = evidence if self.is_sample else "estimated propensities"
+            size = effective_size(1 / seen_in(self.whole, scored.rows)[which])
         elif name not in ("direct", "naive"):
             weighted = self._weights(scored.log)
-            chance, floor = weighted.chance[among], weighted.propensities.floor if name == "clipped" else 0
+            chance, floor = weighted.chance[which], weighted.propensities.floor if name == "clipped" else 0
             evidence, clipped = weighted.propensities.evidence, float(np.mean(chance < floor))
             size = effective_size(1 / np.maximum(chance, floor))
         return Estimate(

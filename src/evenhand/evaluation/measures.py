@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -12,9 +14,11 @@ from evenhand.arrays import Floats, Ints, Mask
 from evenhand.data.log import Log, Rows
 from evenhand.errors import InputError, unknown_name
 from evenhand.evaluation import metrics
-from evenhand.evaluation.intervals import Tally, units_of
+from evenhand.evaluation.intervals import Interval, Tally, Unseen, units_of
 
-POINTWISE = {
+Loss: TypeAlias = Callable[[Floats, Floats], Floats]  # of the outcome and the score
+
+POINTWISE: dict[str, Loss] = {
     "mae": metrics.absolute_error,
     "mse": metrics.squared_error,
     "log_loss": metrics.log_loss,
@@ -28,6 +32,7 @@ AT_K = {
     "uctr": metrics.clicked,
 }
 NAMES = (*POINTWISE, "calibration", "auc", "user_auc", *(f"{name}@K" for name in AT_K))
+UNSCORED = -np.inf  # the score of a row that a table lacks: it comes last, and stands in no list
 _ALIASES = {"logloss": "log_loss", "gauc": "user_auc", "ece": "calibration"}
 
 
@@ -77,10 +82,24 @@ class Scored:
         if self.rank is not None:
             return user, relevant, self.rank[first]
         # Pairs are in item order here, so equal scores never take their order from the outcome.
-        return user, relevant, metrics.ranks(user, self.score[first])
+        score = self.score[first]
+        return user, relevant, np.where(score == UNSCORED, np.inf, metrics.ranks(user, score))
 
     def mean(self, values: Floats) -> Tally:
         return Tally.of(*units_of(self.log, self.rows), self.weight * values, self.weight)
+
+    def one_more_rare_outcome(self, loss: Loss, weight: Floats) -> Unseen | None:
+        """What it would add to the weighted loss if a row with no click had one, or the reverse if those are rarer."""
+        if self.log.feedback == "ratings":
+            return None
+        outcome = self.rows.outcome
+        rarer = np.full(len(outcome), outcome.mean() < 0.5, np.float32)
+        return Unseen.exactly(weight * (loss(rarer, self.score) - loss(outcome, self.score)))
+
+    def typical_weight(self, among: Mask) -> float:
+        """The weight of a typical one of the pairs that these rows stand for, or that all rows do if none."""
+        weight = self.weight[among] if self.weight[among].any() else self.weight
+        return float(weight @ weight / (weight.sum() or 1))
 
 
 @dataclass(frozen=True)
@@ -112,6 +131,13 @@ class Measure:
     def is_per_user(self) -> bool:
         return bool(self.k) or self.base == "user_auc"
 
+    def interval(self, tally: Tally) -> Interval:
+        """Its ends stay within what the metric can be. A weighted value may still stray beyond."""
+        least = -np.inf if self.base == "bias" else 0.0
+        most = np.inf if self.is_error or self.base == "dcg" else 1.0
+        interval = tally.interval()
+        return interval.clipped(min(least, interval.value), max(most, interval.value))
+
     def check(self, log: Log) -> None:
         if self.base == "log_loss" and log.feedback == "ratings":
             raise InputError("Log loss is for clicks. Use mse, or turn ratings into clicks with --threshold.")
@@ -126,28 +152,36 @@ class Measure:
         elif scored.seen is not None and not self.k:  # a click in a slot that few see stands for several
             scored = scored.weighted(scored.weight / np.where(scored.relevant, scored.seen, 1))
         if self.base in POINTWISE:
-            return scored.mean(POINTWISE[self.base](outcome, scored.score))
+            loss = POINTWISE[self.base]
+            unseen = scored.one_more_rare_outcome(loss, scored.weight)
+            return scored.mean(loss(outcome, scored.score)).allowing(unseen)
         if self.base == "calibration":
-            return scored.mean(metrics.calibration_error(outcome, scored.score, scored.weight))
+            return _calibration(scored)
         if self.base == "auc":
             return _auc(scored)
         if self.base == "user_auc":
-            placed = metrics.placements(scored.relevant, scored.score, scored.weight, scored.rows.user)
-            counted = scored.weight * scored.relevant * ~np.isnan(placed)
-            each = Tally.of(scored.rows.user, users, counted * np.nan_to_num(placed), counted)
-            return Tally(
-                each.top / np.where(each.bottom > 0, each.bottom, 1), (each.bottom > 0).astype(float)
-            )
+            return _user_auc(scored)
         user, relevant, rank = scored.lists
         values = AT_K[self.base](user, relevant, rank, self.k, users)
         counts = ~np.isnan(values) & (np.bincount(user, minlength=users) > 0)
-        return Tally(np.where(counts, values, 0), counts.astype(float))
+        one_hit = 1 / self.k if self.base == "precision" else 1.0
+        return Tally(np.where(counts, values, 0), counts.astype(float), unseen=Unseen(0.0, one_hit, 1.0))
 
-    def per_positive(self, scored: Scored) -> Tally:
-        """Σ w·gain(rank) / Σ w over relevant rows: a list metric that weights can debias (Yang et al. 2018)."""
+    def weighted_recall(self, scored: Scored) -> Tally:
+        """The weighted share of relevant rows that are in their user's top k (Yang et al. 2018)."""
         assert scored.rank is not None
-        gain = metrics.discount(scored.rank, self.k) if "dcg" in self.base else scored.rank <= self.k
-        return scored.weighted(scored.weight * scored.relevant).mean(gain)
+        weight = scored.typical_weight(scored.relevant)
+        hits = scored.weighted(scored.weight * scored.relevant).mean(scored.rank <= self.k)
+        return hits.allowing(Unseen(0.0, weight, weight))
+
+
+def _calibration(scored: Scored) -> Tally:
+    outcome, score, weight = scored.rows.outcome, scored.score, scored.weight
+    tally = scored.mean(metrics.calibration_error(outcome, score, weight))
+    # Even perfect scores miss each bin's mean by its noise, so the true error may be that much smaller.
+    noise = np.sqrt(np.bincount(metrics.calibration_bins(score), (weight * (score - outcome)) ** 2)).sum()
+    one_row = float(weight.max()) * (scored.log.scale[1] - scored.log.scale[0])
+    return tally.allowing(Unseen(-max(one_row, float(noise) / 4), one_row))
 
 
 def _auc(scored: Scored) -> Tally:
@@ -158,4 +192,18 @@ def _auc(scored: Scored) -> Tally:
     placed = metrics.placements(relevant, scored.score, weight)
     share = weight[relevant].sum() / weight.sum()
     auc = np.average(placed[relevant], weights=weight[relevant])
-    return scored.mean(auc + (placed - auc) / np.where(relevant, share, 1 - share))
+    # One more row of the rarer class could be placed anywhere.
+    rarer = relevant if share < 0.5 else ~relevant
+    pull = scored.typical_weight(rarer) / min(share, 1 - share)
+    terms = auc + (placed - auc) / np.where(relevant, share, 1 - share)
+    return scored.mean(terms).allowing(Unseen(-auc * pull, (1 - auc) * pull))
+
+
+def _user_auc(scored: Scored) -> Tally:
+    placed = metrics.placements(scored.relevant, scored.score, scored.weight, scored.rows.user)
+    counted = scored.weight * scored.relevant * ~np.isnan(placed)
+    each = Tally.of(scored.rows.user, len(scored.log.users), counted * np.nan_to_num(placed), counted)
+    counts = each.bottom > 0
+    return Tally(
+        each.top / np.where(counts, each.bottom, 1), counts.astype(float), unseen=Unseen(0.0, 1.0, 1.0)
+    )

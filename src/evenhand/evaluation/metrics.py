@@ -34,9 +34,12 @@ def log_loss(outcome: Floats, score: Floats) -> Floats:
 
 def calibration_error(outcome: Floats, score: Floats, weight: Floats) -> Floats:
     """Terms whose weighted mean is Σ_bins share·|mean score − mean y|, over ten bins of equal size."""
-    edges = np.quantile(score, np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1])
-    bins = np.searchsorted(edges, score)
+    bins = calibration_bins(score)
     return np.sign(np.bincount(bins, weight * (score - outcome)))[bins] * (score - outcome)
+
+
+def calibration_bins(score: Floats) -> Ints:
+    return np.searchsorted(np.quantile(score, np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1]), score)
 
 
 def placements(relevant: Mask, score: Floats, weight: Floats, group: Ints | None = None) -> Floats:
@@ -50,7 +53,8 @@ def placements(relevant: Mask, score: Floats, weight: Floats, group: Ints | None
     order = np.argsort(score) if group is None else _by_group_then_score(group, score)
     owner = np.zeros(len(score), int) if group is None else group[order]
     starts_group = np.append(True, owner[1:] != owner[:-1])
-    tie = np.cumsum(starts_group | np.append(True, np.diff(score[order]) != 0)) - 1
+    ordered = score[order]
+    tie = np.cumsum(starts_group | np.append(True, ordered[1:] != ordered[:-1])) - 1
     own = np.cumsum(starts_group) - 1
 
     def share_below(among: Mask) -> Floats:

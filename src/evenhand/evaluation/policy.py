@@ -21,10 +21,10 @@ from evenhand.data.pairs import read_pairs
 from evenhand.data.table import Source
 from evenhand.errors import InputError
 from evenhand.evaluation import estimators
-from evenhand.evaluation.intervals import Interval, Tally, units_of
+from evenhand.evaluation.intervals import Interval, Tally, Unseen, units_of
 from evenhand.evaluation.outcomes import OutcomeModel
 from evenhand.evaluation.results import Estimate, Evaluation
-from evenhand.propensity import effective_size
+from evenhand.propensity import Evidence, effective_size
 from evenhand.solver.sweep import products
 
 ROUNDING = 0.01
@@ -78,14 +78,31 @@ class Policy:
         )
 
 
-def policy_value(source: Source, log: Log, wanted: set[str], seed: int) -> Evaluation:
+@dataclass(frozen=True)
+class Valued:
+    """A policy's tally by each estimator, and the shares of it that the log cannot speak for."""
+
+    tallies: dict[str, Tally]
+    weight: Floats
+    unsupported: float  # picks that the log never showed in that slot
+    unreached: float  # picks that it showed, but not to these users or lists
+    notes: list[str]
+
+    def margins(self, scale: tuple[float, float]) -> tuple[float, float]:
+        """How far the true value may lie below and above what the log shows."""
+        span = scale[1] - scale[0]
+        below = self.unreached * abs(np.nan_to_num(self.tallies["snips"].value) - scale[0])
+        return below, self.unsupported * span + self.unreached * scale[1]
+
+
+def policy_value(source: Source, rival: Source | None, log: Log, wanted: set[str], seed: int) -> Evaluation:
     if log.rows.propensity is None:
         raise InputError(
             "A policy's value needs the chance with which each row was shown. Name that column with "
             "--column propensity=NAME, or collect such a log with: evenhand serve --explore 0.1"
         )
-    policy, notes = Policy.read(source, log), []
-    governed = policy.decision >= 0
+    policies, notes = [Policy.read(one, log) for one in (source, rival) if one is not None], []
+    governed = np.logical_and.reduce([policy.decision >= 0 for policy in policies])
     if not governed.any():
         raise InputError("The policy covers no row of the log. Check that both use the same ids.")
     if not governed.all():
@@ -93,47 +110,103 @@ def policy_value(source: Source, log: Log, wanted: set[str], seed: int) -> Evalu
             f"Left out {(~governed).sum():,} rows whose list, user or position the policy does not cover."
         )
         log = log.take(governed)
-    rows, decision = log.rows, policy.decision[governed]
-    weight = np.asarray(policy.matrix[decision, rows.item]) / rows.propensity
+    reward = log.rows.outcome.astype(np.float64)
+    model = OutcomeModel.fit(log, reward, None, seed) if wanted & {"direct", "dr"} else None
+    own, *others = (_valued(policy.matrix, policy.decision[governed], log, model) for policy in policies)
+
+    def estimate(name: str, interval: Interval) -> Estimate:
+        size = float(len(log)) if name == "naive" else effective_size(own.weight)
+        evidence: Evidence = "biased log" if name == "naive" else "logged propensities"
+        return Estimate(interval.value, interval.low, interval.high, "value", name, evidence, len(log), size)
+
+    names = [name for name in own.tallies if name in wanted]
+    protocol = {
+        "seed": seed,
+        "rows": len(log),
+        "slots": int(log.rows.slot_codes().max()) + 1,
+        "mean_weight": float(own.weight.mean()),
+    }
+    return Evaluation(
+        [estimate(name, _value(own, name, log.scale)) for name in names],
+        protocol,
+        [*notes, *own.notes, *(f"The rival: {note}" for other in others for note in other.notes)],
+        differences=[
+            estimate(name, _difference(own, other, name, log.scale))
+            for other in others
+            for name in names
+            if name != "naive"
+        ],
+        unsupported_share=own.unsupported,
+    )
+
+
+def _valued(matrix: Any, decision: Ints, log: Log, model: OutcomeModel | None) -> Valued:
+    rows = log.rows
+    weight = np.asarray(matrix[decision, rows.item]) / rows.propensity
     reward, (unit, units) = rows.outcome.astype(np.float64), units_of(log, rows)
+
     slot = rows.slot_codes()
     shown = np.zeros((len(log.items) + 1, int(slot.max()) + 1), bool)
     shown[rows.item, slot] = True
     situations, situation = np.unique(decision.astype(np.int64) * shown.shape[1] + slot, return_inverse=True)
-    supported = _supported(policy.matrix[situations // shown.shape[1]], situations % shown.shape[1], shown)
-    reach = supported.sum(axis=1)[situation]
-    unsupported = max(0.0, round(float(np.mean(policy.matrix.sum(axis=1)[decision] - reach)), 9))
+    supported = _supported(matrix[situations // shown.shape[1]], situations % shown.shape[1], shown)
+    reach = float(supported.sum(axis=1)[situation].mean())
+    unsupported = max(0.0, round(float(matrix.sum(axis=1)[decision].mean()) - reach, 9))
 
+    # One more row could be like any that was seen, with a reward at either end of the scale.
+    ends = np.array(log.scale)[:, None]
     tallies = {
-        "naive": estimators.naive(reward, unit, units),
-        "ips": estimators.naive(weight * reward, unit, units),
-        "snips": Tally.of(unit, units, weight * reward * reach.mean(), weight),
+        "naive": estimators.naive(reward, unit, units).allowing(Unseen(*log.scale, 1.0)),
+        "ips": estimators.naive(weight * reward, unit, units).allowing(Unseen.exactly(weight * ends, 1.0)),
+        "snips": Tally.of(unit, units, weight * reward * reach, weight).allowing(
+            Unseen.exactly(weight * (ends * reach), weight)
+        ),
     }
-    if wanted & {"direct", "dr"}:
-        model = OutcomeModel.fit(log, reward, None, seed)
-        expected = _expected_reward(model, supported, situation, slot)
+    if model is not None:
+        expected, predicted = _expected_reward(model, supported, situation, slot), model.predict(rows)
         tallies["direct"] = estimators.naive(expected, unit, units)
-        tallies["dr"] = estimators.naive(expected + weight * (reward - model.predict(rows)), unit, units)
-
-    estimates = []
-    for name in (name for name in tallies if name in wanted):
-        interval = tallies[name].interval()
-        if name == "direct":  # its own spread leaves out the reward model's error, which dr's shows
-            interval = Interval(
-                interval.value, *(interval.value + side * _half(tallies["dr"]) for side in (-1, 1))
-            )
-        if name != "naive":
-            interval = _opened(interval, unsupported, log.scale)
-        size = float(len(log)) if name == "naive" else effective_size(weight)
-        evidence: Any = "biased log" if name == "naive" else "logged propensities"
-        estimates.append(
-            Estimate(interval.value, interval.low, interval.high, "value", name, evidence, len(log), size)
+        tallies["dr"] = estimators.naive(expected + weight * (reward - predicted), unit, units).allowing(
+            Unseen.exactly(expected + weight * (ends - predicted), 1.0)
         )
-    notes += _cautions(
-        unsupported, estimators.naive(weight, unit, units).interval(0.999), float(reach.mean())
+
+    mean_weight = (
+        estimators.naive(weight, unit, units).allowing(Unseen(0.0, weight.max(), 1.0)).interval(0.999)
     )
-    protocol = {"seed": seed, "rows": len(log), "slots": shown.shape[1], "mean_weight": float(weight.mean())}
-    return Evaluation(estimates, protocol, notes, unsupported_share=unsupported)
+    unreached = reach - mean_weight.value if mean_weight.high + ROUNDING < reach else 0.0
+    return Valued(tallies, weight, unsupported, unreached, _cautions(unsupported, mean_weight, reach))
+
+
+def _value(valued: Valued, name: str, scale: tuple[float, float]) -> Interval:
+    """Picks that the log cannot speak for could earn anything. The value counts unsupported ones as the least."""
+    tally = valued.tallies[name]
+    if name == "naive":
+        return tally.interval().clipped(*scale)
+    if valued.unsupported > 1 - ROUNDING or np.isnan(tally.value):
+        return Interval(np.nan, *scale)
+    interval = (
+        _spanning(tally.value, valued.tallies["dr"].interval()) if name == "direct" else tally.interval()
+    )
+    least, (below, above) = valued.unsupported * scale[0], valued.margins(scale)
+    opened = Interval(interval.value + least, interval.low + least - below, interval.high + least + above)
+    return opened.clipped(*scale)
+
+
+def _difference(own: Valued, rival: Valued, name: str, scale: tuple[float, float]) -> Interval:
+    value = _value(own, name, scale).value - _value(rival, name, scale).value
+    span = scale[1] - scale[0]
+    if np.isnan(value):
+        return Interval(value, -span, span)
+    judge = "dr" if name == "direct" else name
+    paired = own.tallies[judge].minus(rival.tallies[judge])
+    least = (own.unsupported - rival.unsupported) * scale[0]
+    (own_below, own_above), (rival_below, rival_above) = own.margins(scale), rival.margins(scale)
+    low, high = paired.low + least - own_below - rival_above, paired.high + least + own_above + rival_below
+    return _spanning(value, Interval(value, low, high)).clipped(-span, span)
+
+
+def _spanning(value: float, interval: Interval) -> Interval:
+    """The direct estimate's own spread leaves out the reward model's error, so it takes the interval of dr."""
+    return Interval(value, min(value, interval.low), max(value, interval.high))
 
 
 def _supported(matrix: Any, slot: Ints, shown: Mask) -> Any:
@@ -153,18 +226,6 @@ def _expected_reward(model: OutcomeModel, policy: Any, situation: Ints, slot: In
     return expected
 
 
-def _half(tally: Tally) -> float:
-    return tally.interval().high - tally.value
-
-
-def _opened(interval: Interval, unsupported: float, scale: tuple[float, float]) -> Interval:
-    """Unsupported picks could earn anything on the scale. The value counts them at its bottom."""
-    least, most = (unsupported * end for end in scale)
-    if unsupported > 1 - ROUNDING or np.isnan(interval.value):
-        return Interval(np.nan, *scale)
-    return Interval(interval.value + least, interval.low + least, interval.high + most)
-
-
 def _cautions(unsupported: float, mean_weight: Interval, reach: float) -> list[str]:
     notes = []
     if unsupported:
@@ -175,6 +236,7 @@ def _cautions(unsupported: float, mean_weight: Interval, reach: float) -> list[s
     if not mean_weight.low - ROUNDING <= reach <= mean_weight.high + ROUNDING:
         notes.append(
             f"The weights average {mean_weight.value:.2f} where {reach:.2f} is expected. Either the propensities "
-            "are wrong, or the logging policy never makes some of these picks for these users. Do not rely on ips."
+            "are wrong, or the logging policy never makes some of these picks for these users. "
+            + ("The intervals allow for that." if mean_weight.value < reach else "Do not rely on ips.")
         )
     return notes

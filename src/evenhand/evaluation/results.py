@@ -71,6 +71,6 @@ class Evaluation(Displayed):
 
 
 def _doubt(estimate: Estimate) -> tuple[bool, bool, int, int]:
-    on_sample = estimate.estimator == "direct" and estimate.evidence == "random sample"
+    on_sample = estimate.estimator in ("direct", "position") and estimate.evidence == "random sample"
     order = _TRUST.index(estimate.evidence), _STURDINESS.index(estimate.estimator)
     return estimate.held_out is False, not on_sample, *order

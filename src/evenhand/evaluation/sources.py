@@ -9,15 +9,18 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats, Ints, Mask
+from evenhand.arrays import Floats, Ints
 from evenhand.data.lists import pair_keys
 from evenhand.data.log import Log, Rows
-from evenhand.data.pairs import Pairs, read_pairs
-from evenhand.data.table import Source
+from evenhand.data.pairs import Pairs
+from evenhand.data.vocabulary import Coded, as_text
 from evenhand.errors import InputError
 from evenhand.evaluation.metrics import ranks
+from evenhand.evaluation.scorefile import ScoreFile
 from evenhand.evaluation.toplists import top_lists
 from evenhand.model.model import Model
+from evenhand.model.overlap import Overlap, overlap
+from evenhand.propensity.position import has_slots, seen_by_slot
 
 
 @dataclass(frozen=True)
@@ -31,18 +34,42 @@ class ModelScores:
     def _codes(self) -> tuple[Ints, Ints]:
         return self.model.users.encode(self.log.users.ids), self.model.items.encode(self.log.items.ids)
 
+    @property
+    def scale_doubt(self) -> str | None:
+        """Why its scores are no estimates of this log's outcome, if they are not."""
+        about = self.model.about
+        if about.order_only:
+            return f"The scores of {about.method} only put items in order."
+        if (about.feedback == "ratings") != (self.log.feedback == "ratings"):
+            return f"The model was trained on {about.feedback}, and this log holds {self.log.feedback}."
+        return None
+
+    @cached_property
+    def uses_own_curve(self) -> bool:
+        """A score for the best slot cannot be compared with the clicks in the others without some curve."""
+        return has_slots(self.log) and self.model.scorer.knows_slots and not seen_by_slot(self.log)
+
     def translated(self, rows: Rows) -> Rows:
-        return replace(rows, user=self._codes[0][rows.user], item=self._codes[1][rows.item])
+        """In the model's own codes."""
+        position, known = rows.position, self.model.about.slots
+        if position is not None and known and self.log.slots is not None:
+            position = np.minimum(np.searchsorted(known, self.log.slots), len(known) - 1)[position]
+        return replace(
+            rows, user=self._codes[0][rows.user], item=self._codes[1][rows.item], position=position
+        )
 
     def score(self, rows: Rows) -> Floats:
         own = self.translated(rows)
         return self.model.scorer.score(own.user, own.item, rows.context)
 
-    def trained_on(self, rows: Rows, *, is_sample: bool) -> Mask:
-        own, history = self.translated(rows), self.model.history
-        logged = history.in_log(own)
-        # A random sample meets a few logged pairs by chance. If it meets most, it is that log.
-        return history.in_sample(own) | (logged & (not is_sample or logged.mean() > 0.5))
+    def expected(self, rows: Rows) -> Floats:
+        """The outcome that the model expects, which is what an error is taken from."""
+        own = self.translated(rows)
+        slot = own.position if self.uses_own_curve else None
+        return self.model.scorer.expect(own.user, own.item, rows.context, slot)
+
+    def trained_on(self, rows: Rows) -> Overlap:
+        return overlap(self.model.history, self.translated(rows))
 
     def lists(self, k: int, *, unseen: bool) -> pl.DataFrame:
         """User, item (−1 if the log lacks it) and rank, in the log's codes."""
@@ -57,8 +84,15 @@ class ModelScores:
 class TableScores:
     """A pair that the table lacks has the score NaN, and stands in no list."""
 
-    table: pl.DataFrame  # user, item and score, in the log's codes
+    table: pl.DataFrame  # user and item in the log's codes, score, and the item's place among equals
     log: Log
+    file: ScoreFile
+
+    uses_own_curve = False
+
+    @property
+    def scale_doubt(self) -> str | None:
+        return "Ranks only put items in order." if self.file.holds_ranks else None
 
     @cached_property
     def _keyed(self) -> pl.DataFrame:
@@ -97,11 +131,15 @@ class TableScores:
         means = distinct.group_by("key").mean() if self._row_by_row else distinct
         return asked.join(means, "key", "left", maintain_order="left")["score"].to_numpy()
 
-    def trained_on(self, rows: Rows, *, is_sample: bool) -> None:
+    expected = score
+
+    def trained_on(self, rows: Rows) -> Overlap:
         """Only the table's maker knows."""
+        return Overlap(np.zeros(len(rows), bool), is_certain=False)
 
     def lists(self, k: int, *, unseen: bool) -> pl.DataFrame:
         table = self.table.filter((pl.col("item") < 0) | pl.struct("user", "item").is_first_distinct())
+        table = table.sort("tiebreak")  # so that equal scores owe nothing to the file's order or length
         rank = ranks(table["user"].to_numpy(), table["score"].to_numpy())
         return table.select("user", "item", rank=rank.astype(float)).filter(rank <= k)
 
@@ -109,28 +147,35 @@ class TableScores:
 Scores: TypeAlias = ModelScores | TableScores
 
 
-def read_scores(source: Source, log: Log) -> Pairs:
-    needs = ("item", "score") if log.anonymous else ("user", "item", "score")
-    return read_pairs(source, "the scores", dict(log.columns), needs=needs)
-
-
 def widened(log: Log, pairs: Pairs) -> Log:
-    """A table that scores every user for every item defines the population, even where the log has no row."""
-    users, items = pairs["user"].unique(maintain_order=True), pairs["item"].unique(maintain_order=True)
-    if (
-        len(users) * len(items) != len(pairs.frame)
-        or len(users) < len(log.users)
-        or len(items) < len(log.items)
-    ):
+    """Logged propensities speak for all users and items, so a table may name some that have no row.
+
+    Estimated propensities speak only for the ids that they were fitted on, and must not depend on the table.
+    """
+    if log.rows.propensity is None:
         return log
-    return log.extended(users, items)
+    users, items = pairs["user"].unique(maintain_order=True), pairs["item"].unique(maintain_order=True)
+    if len(users) < len(log.users):
+        return log
+    is_complete = len(users) * len(items) == len(pairs.frame) and len(items) >= len(log.items)
+    return log.extended(users, items if is_complete else items.clear())
 
 
-def scores_for(source: Model | Pairs, log: Log) -> Scores:
+def scores_for(source: Model | ScoreFile, log: Log) -> Scores:
     if isinstance(source, Model):
         return ModelScores(source, log)
-    columns = {"user": log.users.encode(source["user"]), "item": log.items.encode(source["item"])}
-    table = pl.DataFrame(columns | {"score": source.numbers("score")}).filter(pl.col("user") >= 0)
+    pairs, items = source.pairs, Coded.of(source.pairs["item"])
+    columns = {
+        "user": log.users.encode(pairs["user"]),
+        "item": log.items.encode(items),
+        "score": source.scores,
+        "tiebreak": as_text(items.values).rank("ordinal").to_numpy()[items.which],
+    }
+    table = pl.DataFrame(columns).filter(pl.col("user") >= 0)
     if table.is_empty():
-        raise InputError(f"No user in {source.table.where} is in the log. Check that both use the same ids.")
-    return TableScores(table.filter(pl.col("score").is_not_nan()), log)
+        raise InputError(f"No user in {pairs.table.where} is in the log. Check that both use the same ids.")
+    scores = TableScores(table.filter(pl.col("score").is_not_nan()), log, source)
+    if source.may_be_truth:
+        for rows in filter(None, (log.rows, log.random)):
+            source.refuse_truth(rows.outcome, scores.score(rows))
+    return scores

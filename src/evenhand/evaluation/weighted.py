@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,13 +11,11 @@ from evenhand.arrays import Floats, Ints
 from evenhand.data.levels import level_edges, level_of
 from evenhand.data.log import Log, Rows
 from evenhand.evaluation import estimators, metrics
-from evenhand.evaluation.intervals import Tally, units_of
-from evenhand.evaluation.measures import POINTWISE, Measure, Scored
+from evenhand.evaluation.intervals import Tally, Unseen, units_of
+from evenhand.evaluation.measures import POINTWISE, Loss, Measure, Scored
 from evenhand.evaluation.outcomes import OutcomeModel
 from evenhand.evaluation.sources import Scores
 from evenhand.propensity import Propensities
-
-Loss = Callable[[Floats, Floats], Floats]
 
 DRAWN_PAIRS = 400_000  # stand in for all pairs in the doubly robust sum
 RESIDUAL_POINTS = 8
@@ -56,21 +53,24 @@ class Weighted:
     def tallies(self, measure: Measure, scored: Scored, source: Scores, wanted: set[str]) -> dict[str, Tally]:
         if measure.base in POINTWISE:
             value = POINTWISE[measure.base](scored.rows.outcome, scored.score)
+            unseen = scored.one_more_rare_outcome(POINTWISE[measure.base], 1 / self.chance)
         elif (
             measure.base in ("precision", "dcg")
             and scored.rank is not None
             and self.log.feedback == "ratings"
         ):
             value = len(self.log.items) * scored.relevant * _gain(measure, scored.rank)
+            weight = scored.weighted(1 / self.chance).typical_weight(scored.relevant)
+            unseen = Unseen(0.0, len(self.log.items) * weight * float(_gain(measure, np.ones(1))[0]))
         elif measure.base == "recall" and scored.rank is not None:
-            return {"snips": measure.per_positive(scored.weighted(scored.weight / self.chance))}
+            return {"snips": measure.weighted_recall(scored.weighted(scored.weight / self.chance))}
         elif measure.k:
             return {}  # the other metrics of lists are not sums over pairs, so weights cannot debias them
         else:
             return {"snips": measure.tally(scored.weighted(scored.weight / self.chance))}
         snips = estimators.snips(value, self.chance, self.unit, len(self.sizes))
         if not self.has_scale:
-            return {"snips": self._leaning(snips, value)}
+            return {"snips": self._leaning(snips, value).allowing(unseen)}
         rows = value, self.chance, self.unit, self.sizes
         plain = {
             "ips": estimators.ips(*rows),
@@ -78,12 +78,13 @@ class Weighted:
             "clipped": estimators.clipped(*rows, self.propensities.floor),
         }
         result = {name: self._leaning(tally, value) for name, tally in plain.items()}
-        if "dr" in wanted:
+        # dr would move items into slots where the log never had them, with no weights to correct that.
+        if "dr" in wanted and not source.uses_own_curve:
             observed, totals = (
                 self._imputed_lists(measure, scored) if measure.k else self._imputed(measure, scored, source)
             )
             result["dr"] = self._leaning(estimators.doubly_robust(*rows, observed, totals), value - observed)
-        return result
+        return {name: tally.allowing(unseen) for name, tally in result.items()}
 
     def _leaning(self, tally: Tally, value: Floats) -> Tally:
         """Naive Bayes weights carry the noise of the random sample's shares, so the interval must too."""
@@ -123,7 +124,7 @@ class Weighted:
         if source.covers_all_pairs:
             expected, guesses = self._expected(loss), self._outcomes
             observed = expected(guesses.predict(rows), scored.score)
-            elsewhere = expected(guesses.predict(drawn), source.score(drawn))
+            elsewhere = expected(guesses.predict(drawn), source.expected(drawn))
         else:  # with no scores for unobserved pairs, the loss itself is what gets imputed
             guesses = self._model(loss(rows.outcome, scored.score))
             observed, elsewhere = guesses.predict(rows), guesses.predict(drawn)

@@ -17,6 +17,7 @@ class WMF(FactorMethod):
     """
 
     name: ClassVar[str] = "wmf"
+    order_only: ClassVar[bool] = True
 
     loss: Literal["squared"] = Field(default="squared", description="The all-pairs term needs squared loss.")
     confidence: float = Field(

@@ -29,7 +29,7 @@ from evenhand.files.models import DATA_FILE as _DATA_FILE
 from evenhand.files.models import MANIFEST, REPORT, model_files
 
 FORMAT = "evenhand-model"
-VERSION = 1
+VERSION = 2
 _ABANDONED_AFTER_SECONDS = 3600
 
 
@@ -38,6 +38,7 @@ class Saved:
     spec: dict[str, Any]
     arrays: Mapping[str, dict[str, Floats]]
     tables: Mapping[str, pl.DataFrame]
+    version: int = VERSION
 
 
 def check_target(path: Path) -> None:
@@ -96,7 +97,7 @@ def read(path: Path) -> Saved:
                 tables[name.partition("-")[0]] = pl.read_parquet((path / name).read_bytes())
             else:
                 arrays[name.partition("-")[0]] = safetensors.load_file(path / name)
-        return Saved(manifest["model"], arrays, tables)
+        return Saved(manifest["model"], arrays, tables, manifest["version"])
     except (FileNotFoundError, KeyError, ValueError, AttributeError) as error:
         if _manifest(path) != manifest:  # it was replaced while being read
             return read(path)

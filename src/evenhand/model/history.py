@@ -7,15 +7,22 @@ from functools import cached_property
 
 import numpy as np
 
-from evenhand.arrays import Ints, Mask
-from evenhand.data.lists import Lists, among
+from evenhand.arrays import Floats, Ints
+from evenhand.data.lists import Lists
 from evenhand.data.log import Log, Rows, scrambled
+
+_ARRAYS = ("logged", "sampled", "user_counts", "item_counts", "shown", "period")
 
 
 def fingerprints(rows: Rows, *, timed: bool) -> Ints:
     """Of impressions. The outcome is left out: dropping rows by their outcome would bias what remains."""
     keys = scrambled(rows.pair_keys())
     return scrambled(keys ^ rows.time.view(np.uint64)) if timed and rows.time is not None else keys
+
+
+def outcome_prints(pair_prints: Ints, outcome: Floats) -> Ints:
+    """A pair's fingerprint, with its last bit telling whether the row was clicked."""
+    return (pair_prints & ~np.uint64(1)) | (outcome > 0)
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,9 @@ class History:
     user_counts: Ints
     item_counts: Ints
     timed: bool
+    # If the fingerprints hold times, these recognise the same impressions by another clock.
+    shown: Ints  # sorted `outcome_prints`
+    period: Floats  # the first and the last time
 
     @classmethod
     def of(cls, log: Log, used_sample: bool) -> History:
@@ -44,6 +54,12 @@ class History:
         nothing = log.rows.take(np.arange(0))
         sample, seen = log.random or nothing, log.each_part(lists)
         logged = np.concatenate(log.each_part(prints)) if repeats else prints(nothing)
+        used = sample if used_sample else nothing
+        shown, period = prints(nothing), np.zeros(2)
+        if timed:
+            shown = np.sort(np.concatenate([*log.each_part(_shown), _shown(used)]))
+            ends = np.array(log.each_part(_period))
+            period = np.array([ends[:, 0].min(), ends[:, 1].max()])
         return cls(
             Lists(
                 np.sum([part.starts for part in seen], axis=0),
@@ -51,10 +67,12 @@ class History:
             ),
             lists(sample),
             np.sort(logged),
-            np.sort(prints(sample if used_sample else nothing)),
+            np.sort(prints(used)),
             log.user_counts,
             log.item_counts,
             timed,
+            shown,
+            period,
         )
 
     @cached_property
@@ -70,26 +88,25 @@ class History:
         seen = self.seen.take(users)
         return seen.merged(self.asked.take(users)) if len(self.asked.items) else seen
 
-    def in_log(self, rows: Rows) -> Mask:
-        """Which rows, given in the model's codes, were in the training log."""
-        if not len(self.logged):
-            return self.seen.holds(rows.user, rows.item)
-        return among(fingerprints(rows, timed=self.timed), self.logged)
-
-    def in_sample(self, rows: Rows) -> Mask:
-        return among(fingerprints(rows, timed=self.timed), self.sampled)
-
     def arrays(self) -> dict[str, Ints]:
         lists = {
             f"{name}.{part}": array
             for name in ("seen", "asked")
             for part, array in vars(getattr(self, name)).items()
         }
-        plain = {name: getattr(self, name) for name in ("logged", "sampled", "user_counts", "item_counts")}
+        plain = {name: getattr(self, name) for name in _ARRAYS}
         return lists | plain | {"timed": np.array([self.timed])}
 
     @classmethod
     def restore(cls, arrays: dict[str, Ints]) -> History:
         seen, asked = (Lists(arrays[f"{name}.starts"], arrays[f"{name}.items"]) for name in ("seen", "asked"))
-        counts = arrays["user_counts"], arrays["item_counts"]
-        return cls(seen, asked, arrays["logged"], arrays["sampled"], *counts, bool(arrays["timed"][0]))
+        return cls(seen, asked, timed=bool(arrays["timed"][0]), **{name: arrays[name] for name in _ARRAYS})
+
+
+def _shown(rows: Rows) -> Ints:
+    return outcome_prints(fingerprints(rows, timed=False), rows.outcome)
+
+
+def _period(rows: Rows) -> tuple[float, float]:
+    times = np.asarray(rows.time)
+    return np.nanmin(times, initial=np.inf), np.nanmax(times, initial=-np.inf)

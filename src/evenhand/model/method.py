@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self, get_args
 from pydantic import Field
 
 from evenhand.data.log import Feedback, Log
+from evenhand.data.overlap import apart_from_sample
 from evenhand.data.reading import as_log
 from evenhand.data.table import Source
 from evenhand.errors import InputError
@@ -24,17 +25,18 @@ class Method(Settings):
     reads: ClassVar[tuple[Feedback, ...]] = ("ratings", "impressions", "positives")
     trials_in_auto: ClassVar[int] = 100
     needs_sample: ClassVar[bool] = False
+    order_only: ClassVar[bool] = False  # whether its scores are no estimates of the outcome
 
     seed: int = Field(default=0, ge=0, lt=2**32)
 
     def fit(self, log: Log | Source) -> Model:
         """One plain fit with these settings. `evenhand.fit` also tunes them."""
         log = as_log(log, may_be_sharded=True)
-        log = log.apart_from_sample() if self.uses_sample(log) else log
-        self.check(log)
-        return Model.of(
-            log, self.trained(log), self.name, self.model_dump(mode="json"), self.uses_sample(log)
-        )
+        uses_sample = self.uses_sample(log)
+        training = apart_from_sample(log) if uses_sample else log
+        self.check(training)
+        scorer, settings = self.trained(training), self.model_dump(mode="json")
+        return Model.of(log, scorer, self.name, settings, used_sample=uses_sample, order_only=self.order_only)
 
     def trained(self, log: Log) -> Scorer:
         scorer = log.in_one_place(self.train) if self.needs_all_rows() else self.train(log)

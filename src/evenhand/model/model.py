@@ -16,7 +16,7 @@ from evenhand.arrays import Ints, Mask
 from evenhand.data.frames import Frame, Kind, to_kind
 from evenhand.data.log import Feedback, Log
 from evenhand.data.pairs import Pairs, id_list, read_pairs
-from evenhand.data.profiles import Profiles
+from evenhand.data.profiles import FeatureType, Profiles, feature_types
 from evenhand.data.table import Source
 from evenhand.data.vocabulary import Vocabulary, id_column
 from evenhand.errors import InputError
@@ -34,7 +34,9 @@ class About(BaseModel, frozen=True):
     feedback: Feedback
     scale: tuple[float, float]
     columns: dict[str, str]
-    features: tuple[str, ...] = ()  # the log's own
+    features: dict[str, FeatureType] = {}  # the log's own
+    slots: tuple[int, ...] = ()  # the positions as the log wrote them
+    order_only: bool = False  # whether the scores are no estimates of the outcome
     kind: Kind = "polars"
     reranking: dict[str, Any] = {}
 
@@ -52,15 +54,25 @@ class Model:
     item_profiles: Profiles | None = None
 
     @classmethod
-    def of(cls, log: Log, scorer: Scorer, method: str, settings: dict[str, Any], used_sample: bool) -> Model:
-        features = () if log.rows.context is None else tuple(log.rows.context.columns)
+    def of(
+        cls,
+        log: Log,
+        scorer: Scorer,
+        method: str,
+        settings: dict[str, Any],
+        *,
+        used_sample: bool,
+        order_only: bool,
+    ) -> Model:
         about = About(
             method=method,
             settings=settings,
             feedback=log.feedback,
             scale=log.scale,
             columns=dict(log.columns),
-            features=features,
+            features=feature_types(log.rows.context),
+            slots=() if log.slots is None else tuple(log.slots.tolist()),
+            order_only=order_only,
             kind=log.kind,
         )
         history = History.of(log, used_sample)
@@ -75,12 +87,12 @@ class Model:
         return self.scorer.details
 
     def score(self, pairs: Source, *, users: Source | None = None, items: Source | None = None) -> Frame:
-        """The columns user, item, score and fallback for a table of pairs, in the order given.
+        """The columns user, item, score and fallback for a table of pairs, in the order and under the index given.
 
         `users` and `items` are feature tables for ids that the model has not met.
         """
         asked = self.read_pairs(pairs, "the pairs")
-        return to_kind(self.with_newcomers(users=users, items=items).score_pairs(asked), asked.kind)
+        return asked.beside(self.with_newcomers(users=users, items=items).score_pairs(asked))
 
     def recommend(self, users: Any = None, k: int = 10, **options: Any) -> Frame:
         """The columns user, rank, item, score and fallback. With no ids, for every user.
@@ -140,15 +152,14 @@ class Model:
         for rows in np.split(order, np.flatnonzero(np.diff(user[order])) + 1) if len(user) else ():
             rated = self.history.seen.take(user[rows[:1]]).items
             deviation[rows] = self.scorer.deviation(user[rows[0]], rated, item[rows])
-        return to_kind(self.score_pairs(asked).with_columns(deviation=deviation), asked.kind)
+        return asked.beside(self.score_pairs(asked).with_columns(deviation=deviation))
 
     def explain(self, pairs: Source) -> Frame:
         """`score`, split into the columns inherent and social: what the user's place in the graph adds."""
         asked = self.read_pairs(pairs, "the pairs")
         inherent = self.scorer.inherent(self.users.encode(asked["user"]), self.items.encode(asked["item"]))
-        return to_kind(
-            self.score_pairs(asked).with_columns(inherent=inherent, social=pl.col("score") - inherent),
-            asked.kind,
+        return asked.beside(
+            self.score_pairs(asked).with_columns(inherent=inherent, social=pl.col("score") - inherent)
         )
 
     def habits(self) -> Frame:
@@ -169,12 +180,12 @@ class Model:
     def read_pairs(self, source: Source, what: str, *, needs_user: bool = True) -> Pairs:
         needs = ("user", "item") if needs_user and "user" in self.about.columns else ("item",)
         return read_pairs(
-            source, what, self.about.columns, needs=needs, may_have=("user",), keep=self.about.features
+            source, what, self.about.columns, needs=needs, may_have=("user",), keep=list(self.about.features)
         )
 
     def score_pairs(self, pairs: Pairs) -> pl.DataFrame:
         user, item = self.users.encode(pairs["user"]), self.items.encode(pairs["item"])
-        score = self.scorer.score(user, item, pairs.context())
+        score = self.scorer.score(user, item, pairs.context(self.about.features))
         return pl.DataFrame([pairs["user"], pairs["item"]]).with_columns(
             score=score, fallback=self.is_cold(user, item)
         )

@@ -9,12 +9,13 @@ import polars as pl
 from evenhand.arrays import Ints
 from evenhand.data.lists import Lists
 from evenhand.data.log import Log, Rows
-from evenhand.data.profiles import Profiles, read_profiles
+from evenhand.data.profiles import Profiles, feature_types, read_profiles
 from evenhand.data.reader import Reader
 from evenhand.data.roles import Roles
 from evenhand.data.table import Source
 from evenhand.data.vocabulary import Vocabulary
 from evenhand.errors import DataWarning, InputError
+from evenhand.model.history import fingerprints
 from evenhand.model.model import Model
 from evenhand.solver.grid import ITEMS, USERS, Side
 
@@ -22,7 +23,9 @@ from evenhand.solver.grid import ITEMS, USERS, Side
 def with_profiles(model: Model, users: Source | None, items: Source | None) -> Model:
     for side, role, source in ((USERS, "user", users), (ITEMS, "item", items)):
         if source is not None:
-            table = read_profiles(source, role, Roles({role: model.about.columns.get(role, role)}))
+            known = (model.user_profiles, model.item_profiles)[side]
+            roles = Roles({role: model.about.columns.get(role, role)})
+            table = read_profiles(source, role, roles, {} if known is None else feature_types(known.frame))
             vocabulary = (model.users, model.items)[side].extended(table.ids)
             model = _reindexed(model, side, vocabulary, table.aligned(vocabulary))
     return model
@@ -50,6 +53,12 @@ def fold_in(model: Model, source: Source | Log, alone: bool) -> Model:
         seen=model.history.seen.merged(Lists.of(seen.user, seen.item, len(vocabulary))),
         user_counts=model.history.user_counts + np.bincount(rows.user, minlength=len(vocabulary)),
     )
+    if alone:  # the users have new codes, so the old fingerprints would point at other people
+        none = history.logged[:0]
+        history = replace(history, logged=none, sampled=none, shown=none, timed=False)
+    if model.about.feedback == "impressions":
+        logged = np.sort(np.concatenate([history.logged, fingerprints(rows, timed=False)]))
+        history = replace(history, logged=logged)
     features = None if model.user_profiles is None else model.user_profiles.frame
     return replace(
         model, scorer=model.scorer.folded_in(rows, features) if rows else model.scorer, history=history

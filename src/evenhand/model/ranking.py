@@ -62,7 +62,8 @@ class Request:
                 raise InputError(f"This model has no context features, so it cannot use {name!r}.")
             if name not in model.about.features:
                 raise unknown_name("context feature", name, model.about.features)
-        given = pl.DataFrame([as_feature(pl.Series(n, [v])) for n, v in context.items()]) if context else None
+        values = [as_feature(pl.Series(n, [v]), model.about.features) for n, v in (context or {}).items()]
+        given = pl.DataFrame(values) if values else None
         offered, excluded = (
             _items(model, candidates, "the candidates"),
             _items(model, exclude, "the exclusions"),
@@ -224,7 +225,7 @@ class Request:
         row, item = pairs["row"].to_numpy().astype(np.int32), model.items.encode(pairs["item"])
         given = [] if self.context is None else [pl.lit(c[0], c.dtype).alias(c.name) for c in self.context]
         features = pairs.with_columns(given).select(
-            pl.selectors.by_name(model.about.features, require_all=False)
+            pl.selectors.by_name(list(model.about.features), require_all=False)
         )
         score = model.scorer.score(codes[row], item, features if features.width else None)
         return pl.DataFrame({"row": row, "code": item, "score": score, "item": pairs["item"]}).filter(
@@ -256,5 +257,5 @@ def _items(model: Model, source: Any, what: str) -> pl.DataFrame | None:
     if not is_table(source) and not is_path:
         return id_column("item", id_list(source)).to_frame()
     pairs = model.read_pairs(source, what, needs_user=False)
-    context = pairs.context()
+    context = pairs.context(model.about.features)
     return pairs.frame if context is None else pairs.frame.with_columns(*context)

@@ -7,6 +7,7 @@ from evenhand.data.profiles import Profiles
 from evenhand.data.vocabulary import Vocabulary
 from evenhand.model.folder import Saved
 from evenhand.model.history import History
+from evenhand.model.migrations import up_to_date
 from evenhand.model.model import About, Model
 from evenhand.model.scorer import Scorer
 
@@ -26,6 +27,7 @@ def as_saved(model: Model) -> Saved:
 
 
 def from_saved(saved: Saved, scorer_class: Callable[[str], type[Scorer]]) -> Model:
+    saved = up_to_date(saved)
     spec, tables = saved.spec, saved.tables
     people, things = (
         Profiles(tables[name], **spec[name]) if name in spec else None for name in ("people", "things")

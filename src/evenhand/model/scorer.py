@@ -19,6 +19,7 @@ class Scorer(ABC):
     """A code of −1 stands for a user or an item of which nothing is known."""
 
     kind: ClassVar[str]
+    uses_context: bool = False  # whether scores depend on the log's own features
     details: dict[str, Any]  # what training found out, as JSON
 
     @abstractmethod
@@ -30,9 +31,20 @@ class Scorer(ABC):
         items = np.arange(len(self.item_vectors()), dtype=np.int32)
         return self.score(users.repeat(len(items)), np.tile(items, len(users))).reshape(len(users), -1)
 
-    def expect(self, user: Ints, item: Ints, context: pl.DataFrame | None = None) -> Floats:
-        """`score`, with any habit that it leaves out put back: what a log's own clicks can judge."""
-        return self.score(user, item, context)
+    @property
+    def knows_slots(self) -> bool:
+        """Whether it has its own idea of how the slot changes a click."""
+        return "seen" in self.details
+
+    def expect(
+        self, user: Ints, item: Ints, context: pl.DataFrame | None = None, slot: Ints | None = None
+    ) -> Floats:
+        """What a log's own clicks can judge: `score` with any habit put back, and in the given slots."""
+        return self.score(user, item, context) * self.examination(slot)
+
+    def examination(self, slot: Ints | None) -> Floats | float:
+        curve = self.details.get("seen")
+        return 1.0 if slot is None or curve is None else np.array(curve)[np.minimum(slot, len(curve) - 1)]
 
     def inherent(self, user: Ints, item: Ints) -> Floats:
         """`score`, without the part of the user's taste that the graph predicts."""

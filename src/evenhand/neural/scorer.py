@@ -43,6 +43,9 @@ class ClickScorer(Scorer):
         self.base = base
         embedding.set_base(base.vectors if base else None)
         self.layout, self.embedding, self.network, self.details = layout, embedding, network, details
+        self.uses_context = any(
+            one.field and one.field.name != SLOT_FIELD for one in layout.of_owner("context")
+        )
         self.reference, self.level = np.empty(0, np.int32), 0.0
         self._means = np.full(len(embedding.user_index), np.nan)
 
@@ -65,8 +68,18 @@ class ClickScorer(Scorer):
     def score(self, user: Ints, item: Ints, context: pl.DataFrame | None = None) -> Floats:
         return Link.sigmoid()(self._logits(user, item, context) + self.offsets(user))
 
-    def expect(self, user: Ints, item: Ints, context: pl.DataFrame | None = None) -> Floats:
-        return Link.sigmoid()(self._logits(user, item, context) + self._logits(user, item, context, "habit"))
+    @property
+    def knows_slots(self) -> bool:
+        names = [placed.field.name for placed in self.layout.of_owner("context") if placed.field]
+        return super().knows_slots or SLOT_FIELD in names
+
+    def expect(
+        self, user: Ints, item: Ints, context: pl.DataFrame | None = None, slot: Ints | None = None
+    ) -> Floats:
+        if slot is not None:
+            context = pl.DataFrame([*(() if context is None else context), pl.Series(SLOT_FIELD, slot)])
+        logits = self._logits(user, item, context) + self._logits(user, item, context, "habit")
+        return Link.sigmoid()(logits) * self.examination(slot)
 
     def habits(self, users: Ints) -> Floats:
         if len(self.reference):
@@ -162,9 +175,10 @@ class ClickScorer(Scorer):
         return scorer
 
     def context_slots(self, context: pl.DataFrame | None) -> tuple[Ints, Floats]:
-        """A position that was a feature in training is fixed at the top."""
+        """A position that was a feature in training is fixed at the top, unless the context gives it."""
         height = 1 if context is None else len(context)
-        frame = pl.DataFrame([*(() if context is None else context), pl.Series(SLOT_FIELD, ["0"] * height)])
+        columns = {SLOT_FIELD: pl.Series(["0"] * height)} | ({} if context is None else context.to_dict())
+        frame = pl.DataFrame(columns)
         return self.layout.encode("context", frame, np.zeros(height, np.int32))
 
     def _keenness(self, users: Ints) -> Floats:

@@ -20,8 +20,10 @@ def weights(
     Given a path or a frame (and `read`'s other arguments), all of its columns are kept.
     """
     data = as_log(log if isinstance(log, Log) else read(log, **tables))
+    rows = weighted_rows(data, propensities(data, propensity, clip), None if data is log else log)
+    index = data.row_labels
     return to_kind(
-        weighted_rows(data, propensities(data, propensity, clip), None if data is log else log), data.kind
+        rows, data.kind, index if index is None or data.rows.origin is None else index[data.rows.origin]
     )
 
 

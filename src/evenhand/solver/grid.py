@@ -11,6 +11,7 @@ import numpy as np
 
 from evenhand.arrays import Ints
 from evenhand.data.log import Log, Rows
+from evenhand.data.roles import MARKS
 from evenhand.executor import Executor, threads
 
 Side: TypeAlias = Literal[0, 1]
@@ -97,7 +98,7 @@ def spans(counts: Ints) -> list[slice]:
 
 
 def _moved(rows: Rows, side: Side) -> dict[str, Any]:
-    skipped = (("user", "item")[side], "time", "list", "context", "conversion", "origin")
+    skipped = (("user", "item")[side], "time", "list", "context", "conversion", "origin", *MARKS)
     return {name: column for name, column in rows.columns().items() if name not in skipped}
 
 

@@ -65,8 +65,8 @@ class Contest:
         if self.forced:
             return self.forced
         judge, tallies, rows = self.judge, self.tallies, self._all_rows if rows is None else rows
-        # A gain under guessed weights is weaker evidence than its interval shows.
-        doubt = CLEARLY if judge.evidence == "estimated propensities" else LIKELY
+        # A gain under guessed weights, or none, is weaker evidence than its interval shows.
+        doubt = CLEARLY if judge.evidence in ("estimated propensities", "biased log") else LIKELY
         better = "average" in tallies and judge.beats(tallies["average"], tallies["naive"], rows, doubt)
         incumbent = "average" if better else "naive"
         best = min(tallies, key=lambda name: judge.cost(tallies[name], rows))

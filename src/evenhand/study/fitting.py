@@ -9,6 +9,7 @@ from typing import Any
 from evenhand.biases.auditing import MOST_GATHERED
 from evenhand.cluster.session import on_cluster, on_workers
 from evenhand.data.log import Log
+from evenhand.data.overlap import apart_from_sample
 from evenhand.data.reading import as_log
 from evenhand.data.splits import some_users
 from evenhand.data.table import Source
@@ -18,6 +19,7 @@ from evenhand.factor.method import FactorMethod
 from evenhand.factor.scorer import FactorScorer
 from evenhand.model.method import Method
 from evenhand.model.model import Model
+from evenhand.propensity.position import has_slots
 from evenhand.rerank.reranking import Reranking
 from evenhand.study.blends import Blend
 from evenhand.study.contest import Contest
@@ -69,7 +71,7 @@ def fit_with(
     reranking = Reranking(**{key: value for key, value in settings.items() if key in Reranking.model_fields})
     reranking.floor_groups(log.item_profiles)  # a misspelt category should fail before the work, not after
     study = _study(
-        log.apart_from_sample(),
+        log,
         method,
         {key: settings[key] for key in settings if key not in reranking.given()},
         metric,
@@ -82,40 +84,55 @@ def fit_with(
 
 
 def _study(
-    log: Log,
+    whole: Log,
     method: str | Method,
     settings: Mapping[str, Any],
     metric: str | None,
     budget: float | None,
     tune: bool,
 ) -> Study:
+    log = apart_from_sample(whole)
     if method == "auto" and not tune:
         method = "ips" if log.random is not None or log.rows.propensity is not None else "naive"
     named = method if isinstance(method, Method) else None if method == "auto" else method_class(method)()
     methods = _entrants(log, named and named.changed(**settings), settings)
     converts = named is not None and named.converts(log)
-    judge = (
-        Judge.of(log.with_random(None) if converts else log, metric, methods[0].seed, budget)
-        if tune
-        else None
-    )
+    order_only = named is not None and named.order_only
+    judged = log.with_random(None) if converts else log
+    judge = Judge.of(judged, metric, methods[0].seed, budget, order_only=order_only) if tune else None
     judge = judge and (judge.of_conversions() if converts else judge)
     if judge is None:
         only = methods[-1] if named else methods[0]
         untested = [Candidate(one.name, [], None, None) for one in (methods if named else [only])]
         why = "The log is too small to hold rows out." if tune else "It was one plain fit."
-        return Study(log, only.fit(log), only.name, untested, "biased log", None, {}, None, (why,))
+        return Study(whole, only.fit(whole), only.name, untested, "biased log", None, {}, None, (why,))
     contest = Contest(
         methods, judge, named.name if named else None, budget, is_large=len(judge.log) < len(log)
     )
     chosen, blends = contest.choice(), contest.blends()
     candidates = [
-        Candidate(name, contest.described(blends[name]), tally.interval(), contest.gain(name))
+        Candidate(name, contest.described(blends[name]), judge.measure.interval(tally), contest.gain(name))
         for name, tally in contest.tallies.items()
     ]
-    model = _refit(log, contest, chosen, blends[chosen], methods[-1])
-    figures = str(judge.measure), judge.summary(), contest.gain_of_choosing(), tuple(contest.notes)
-    return Study(log, model, chosen, candidates, judge.evidence, *figures)
+    model = _refit(whole, log, contest, chosen, blends[chosen], methods[-1])
+    notes = [*contest.notes, *_overlap_notes(whole, log)]
+    if has_slots(log) and judge.seen is None and model.scorer.knows_slots and judge.measure.is_error:
+        notes.append(
+            f"The log does not show its position curve, so {chosen} was judged by the clicks that its own "
+            "curve implies. That does not show that its curve or its lists are right."
+        )
+    figures = str(judge.measure), judge.summary(), contest.gain_of_choosing(), tuple(notes)
+    return Study(whole, model, chosen, candidates, judge.evidence, *figures)
+
+
+def _overlap_notes(whole: Log, apart: Log) -> list[str]:
+    if whole.random is not None and apart.random is None:
+        return ["The random sample holds all rows of the log, so they count once, as the log."]
+    if copies := len(whole) - len(apart):
+        return [
+            f"{copies:,} rows of the log are also in the random sample. No fit was judged on rows that it saw."
+        ]
+    return []
 
 
 def _entrants(log: Log, named: Method | None, settings: Mapping[str, Any]) -> list[Method]:
@@ -154,17 +171,27 @@ def _finally(method: Method, named: Method) -> Method:
     )
 
 
-def _refit(log: Log, contest: Contest, name: str, blend: Blend, named: Method) -> Model:
+def _refit(whole: Log, apart: Log, contest: Contest, name: str, blend: Blend, named: Method) -> Model:
     judge = contest.judge
-    reused = {trial: trial.scorer for trial in blend.shares if trial.scorer and not contest.is_large}
+    learned_from_sample = any(trial.method.uses_sample(apart) for trial in blend.shares)
+    # What was learned from the sample holds only for a fit that has not seen the sample's copies.
+    log = apart if learned_from_sample or name in contest.calibrated else whole
+    can_reuse = judge.common is not None and len(judge.common) == len(log)
     scorers = {
-        trial: reused.get(trial) or _finally(trial.method, named).trained(log) for trial in blend.shares
+        trial: (trial.scorer if can_reuse else None) or _finally(trial.method, named).trained(log)
+        for trial in blend.shares
     }
-    scorer, settings = scorers[blend.leader], blend.leader.method.model_dump(mode="json")
-    learned_from_sample = any(trial.method.uses_sample(log) for trial in blend.shares)
+    scorer, leader = scorers[blend.leader], blend.leader.method
     if blend.link is not None:
         details = scorer.details | {"fits": contest.described(blend)}
         scorer = FactorScorer.joined(list(scorers.values()), list(blend.shares.values()), blend.link, details)
         if name in contest.calibrated and contest.is_large and not learned_from_sample:
             scorer = recalibrated(scorer, log)  # the link was fitted to a smaller model's scores
-    return Model.of(log, scorer, name, settings, learned_from_sample or judge.evidence == "random sample")
+    return Model.of(
+        whole,
+        scorer,
+        name,
+        leader.model_dump(mode="json"),
+        used_sample=learned_from_sample or judge.evidence == "random sample",
+        order_only=leader.order_only and name not in contest.calibrated,
+    )

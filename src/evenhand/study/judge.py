@@ -10,6 +10,7 @@ import numpy as np
 from evenhand.arrays import Floats, Ints, Mask
 from evenhand.data.lists import Lists
 from evenhand.data.log import Log, Rows, scrambled
+from evenhand.data.overlap import without_pairs
 from evenhand.data.splits import lots, some_users
 from evenhand.errors import InputError
 from evenhand.evaluation.intervals import Interval, Tally, units_of
@@ -26,6 +27,8 @@ ROWS_PER_SECOND = 20_000  # of a time budget
 SAMPLE_FOLDS = 3
 LOG_FOLDS = 10
 PANELS = 5
+# If leaving out all pairs of the sample keeps this share of the log, one fit can serve all its folds.
+LEAST_COMMON_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -43,38 +46,68 @@ class Judge:
     evidence: Evidence
     measure: Measure
     seed: int
+    ranks_catalogue: bool = False  # whether held rows are ranked among all that their user lacks
+    common: Log | None = None  # the rows that all folds of a random sample train on, if they share them
     converts: bool = False
 
     @classmethod
-    def of(cls, log: Log, metric: str | None, seed: int, budget: float | None) -> Judge | None:
-        """None if the log is too small to hold anything out."""
+    def of(
+        cls, log: Log, metric: str | None, seed: int, budget: float | None, *, order_only: bool = False
+    ) -> Judge | None:
+        """None if the log is too small to hold anything out. With `order_only`, errors would mean nothing."""
         log = some_users(log, seed, int(min(MOST_TUNING_ROWS, max(10, budget or np.inf) * ROWS_PER_SECOND)))
         has_sample = log.random is not None and len(log.random) >= LEAST_HELD_ROWS
-        measure = Measure.named(metric or _default_metric(log, has_sample))
+        # Positives have no negatives to be ranked against. A model of what people pick is judged the same way.
+        is_picks = log.feedback == "positives" or (
+            order_only and log.feedback == "ratings" and not log.anonymous
+        )
+        measure = Measure.named(metric or _default_metric(log, is_picks and not has_sample, order_only))
         measure.check(log)
-        if measure.base == "bias" or (log.feedback == "positives" and not has_sample and not measure.k):
-            cure = "a metric of lists, such as recall@10" if log.feedback == "positives" else "mse or mae"
-            raise InputError(f"{measure} cannot choose among fits of this log. Use {cure}.")
-        if has_sample and log.random is not None:
-            part = (lots(log, log.random, seed) * SAMPLE_FOLDS).astype(int)
-            folds = [
-                Fold(log.with_random(log.random.take(part != n)), np.flatnonzero(part == n))
-                for n in np.unique(part)
-            ]
-            return cls(log, log.random, np.ones(len(log.random)), folds, "random sample", measure, seed)
+        if log.feedback == "positives" and not has_sample and not measure.k:
+            raise InputError(
+                f"{measure} cannot choose among fits of this log. Use a metric of lists, such as recall@10."
+            )
+        if measure.is_error and order_only and log.feedback != "positives":
+            raise InputError(
+                f"This method's scores only put items in order, so {measure} cannot judge it. Use auc."
+            )
+        if measure.base == "bias":
+            raise InputError(f"{measure} cannot choose among fits of this log. Use mse or mae.")
+        if has_sample:
+            return cls._on_sample(log, measure, seed)
         if len(log) < LEAST_HELD_ROWS:
             return None
+        return cls._on_log(log, measure, seed, ranks_catalogue=is_picks and bool(measure.k))
+
+    @classmethod
+    def _on_sample(cls, log: Log, measure: Measure, seed: int) -> Judge:
+        """A row is judged by fits that saw no logged row of its pair, which might be a copy of it."""
+        sample = log.random
+        assert sample is not None
+        part = (lots(log, sample, seed) * SAMPLE_FOLDS).astype(int)
+        # With no users a pair is a whole item, so there only the copies themselves can be left out.
+        common = log if log.anonymous else without_pairs(log, sample)
+        if common is not None and len(common) < LEAST_COMMON_SHARE * len(log):
+            common = None
+        folds = []
+        for n in np.unique(part):
+            train = common or without_pairs(log, sample.take(part == n)) or log
+            folds.append(Fold(train.with_random(sample.take(part != n)), np.flatnonzero(part == n)))
+        return cls(log, sample, np.ones(len(sample)), folds, "random sample", measure, seed, common=common)
+
+    @classmethod
+    def _on_log(cls, log: Log, measure: Measure, seed: int, *, ranks_catalogue: bool) -> Judge:
         part = (lots(log, log.rows, seed) * LOG_FOLDS).astype(int)
         used = int(np.ceil(LOG_FOLDS * ENOUGH_HELD_ROWS / len(log)))
         held, held_part = log.rows.take(part < used), part[part < used]
         folds = [Fold(log.take(part != n), np.flatnonzero(held_part == n)) for n in np.unique(held_part)]
+        if measure.k and not (ranks_catalogue and measure.base == "recall"):
+            # No weights can debias the other metrics of lists.
+            return cls(log, held, np.ones(len(held)), folds, "biased log", measure, seed, ranks_catalogue)
         chances = propensities(log.with_random(None) if log.random else log)
-        return cls(log, held, 1 / chances.clipped(held), folds, chances.evidence, measure, seed)
-
-    @property
-    def ranks_catalogue(self) -> bool:
-        """Positives alone have no negatives to be ranked against, other than all that the user lacks."""
-        return self.log.feedback == "positives" and self.evidence != "random sample"
+        return cls(
+            log, held, 1 / chances.clipped(held), folds, chances.evidence, measure, seed, ranks_catalogue
+        )
 
     @cached_property
     def seen(self) -> Floats | None:
@@ -96,7 +129,9 @@ class Judge:
     def predict(self, scorer: Scorer, fold: Fold) -> Floats:
         rows = self.held.take(fold.test)
         if not self.ranks_catalogue:
-            return scorer.expect(rows.user, rows.item, rows.context)
+            # With no curve from the log, a model that has its own is judged by the clicks which that implies.
+            slot = rows.position if self.seen is None and self.measure.is_error else None
+            return scorer.expect(rows.user, rows.item, rows.context, slot)
         seen = Lists.of(fold.train.rows.user, fold.train.rows.item, len(self.log.users))
         return ranks_in_top(scorer, rows, self.measure.k, seen.take)
 
@@ -104,7 +139,16 @@ class Judge:
         scored = Scored.of(self.log, self.held, predictions).weighted(self.weight)
         if not self.ranks_catalogue:
             return self.measure.tally(replace(scored, seen=self.seen))
-        return self.measure.per_positive(replace(scored, rank=predictions))
+        if self.measure.base == "recall":
+            return self.measure.weighted_recall(replace(scored, rank=predictions))
+        # Each fold has lists of its own, so a user's figure is their mean over the folds.
+        tallies = [
+            self.measure.tally(replace(Scored.of(self.log, self.held.take(fold.test), rank), rank=rank))
+            for fold in self.folds
+            for rank in [predictions[fold.test]]
+        ]
+        top, bottom = np.sum([(tally.top, tally.bottom) for tally in tallies], axis=0)
+        return replace(tallies[0], top=top, bottom=bottom)
 
     def cost(self, tally: Tally, rows: Mask) -> float:
         """The metric on the units of these rows, with its sign turned so that less is better."""
@@ -132,7 +176,9 @@ class Judge:
         return {"rows": len(self.held), "effective_sample_size": effective_size(self.weight)}
 
 
-def _default_metric(log: Log, has_sample: bool) -> str:
-    if log.feedback == "positives":
-        return "auc" if has_sample else "recall@10"
+def _default_metric(log: Log, ranks_catalogue: bool, order_only: bool) -> str:
+    if ranks_catalogue:
+        return "recall@10"
+    if order_only or log.feedback == "positives":
+        return "auc"
     return "mse" if log.feedback == "ratings" else "log_loss"

@@ -18,6 +18,7 @@ _GROUNDS = {
     "random sample": "on held-out rows of the random sample",
     "logged propensities": "on held-out rows weighted by their logged propensities",
     "estimated propensities": "on held-out rows weighted by estimated propensities",
+    "biased log": "on held-out rows of the log, as it was logged",
 }
 
 
@@ -63,7 +64,9 @@ class Study(Displayed):
             rivals = ": no other method was clearly better" if len(self.candidates) > 1 else ", judged"
             sentence = f"Chose the naive fit{rivals} {grounds}."
         else:
-            size = f"{self.metric} improves by {gain:.3g}"
+            loss = Interval(-gain.value, -gain.high, -gain.low)
+            change = f"worsens by {loss:.3g}" if gain.value < 0 else f"improves by {gain:.3g}"
+            size = f"{self.metric} {change}"
             members = dict.fromkeys(fit["method"] for fit in self.model.details.get("fits", ()))
             chosen = (
                 f"an average of {', '.join(members)}" if self.chosen == "average" and members else self.chosen
@@ -71,8 +74,7 @@ class Study(Displayed):
             if gain.low > 0:
                 sentence = f"Chose {chosen}, which beat the naive fit: {size} {grounds}."
             elif gain.high < 0:
-                loss = Interval(-gain.value, -gain.high, -gain.low)
-                sentence = f"{self.chosen} did worse than the naive fit: {self.metric} worsens by {loss:.3g} {grounds}."
+                sentence = f"{self.chosen} did worse than the naive fit: {size} {grounds}."
             else:
                 sentence = f"Chose {chosen}, which did not clearly beat the naive fit: {size} {grounds}."
         return f"{sentence} {GUESSED}" if self.evidence == "estimated propensities" else sentence

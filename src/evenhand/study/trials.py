@@ -24,15 +24,17 @@ class Trial:
     tally: Tally
     raw: Floats | None  # before the link; only factor fits have them, and only those can be joined
     link: Link | None
-    scorer: Scorer | None  # kept if it saw all of the judge's log, so that it need not be fitted again
+    scorer: (
+        Scorer | None
+    )  # kept if it saw all of the judge's common rows, so that it need not be fitted again
     starts: list[Scorer]  # the first trial's fit of each fold, as a warm start for the other trials
 
     @classmethod
     def run(cls, method: Method, judge: Judge, starts: Sequence[Scorer] = ()) -> Trial:
         held, scorers = judge.held, []
-        once = judge.evidence == "random sample" and not method.uses_sample(judge.log)
+        common = None if method.uses_sample(judge.log) else judge.common
         predictions, raw, link = np.empty(len(held)), np.empty(len(held)), None
-        for number, fold in enumerate([Fold(judge.log, np.arange(len(held)))] if once else judge.folds):
+        for number, fold in enumerate([Fold(common, np.arange(len(held)))] if common else judge.folds):
             rows = (
                 fold.train.conversions() if judge.converts and not method.converts(fold.train) else fold.train
             )
@@ -42,5 +44,5 @@ class Trial:
             predictions[fold.test] = judge.predict(scorer, fold)
             if isinstance(scorer, FactorScorer) and not judge.ranks_catalogue:
                 raw[fold.test], link = scorer.raw(held.user[fold.test], held.item[fold.test]), scorer.link
-        kept = scorer if once else None, [] if starts else scorers
+        kept = scorer if common else None, [] if starts else scorers
         return cls(method, predictions, judge.tally(predictions), raw if link else None, link, *kept)

@@ -1,0 +1,93 @@
+"""Which of some rows a model was trained on, even if their times have been dropped or changed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.arrays import Floats, Ints, Mask
+from evenhand.data.lists import among
+from evenhand.data.log import Rows
+from evenhand.model.history import History, fingerprints, outcome_prints
+
+# In rows. With 2, new showings of a pair may agree with its earlier ones as far as a correlation of 1/3.
+PRIOR_WEIGHT = 2
+
+
+@dataclass(frozen=True)
+class Overlap:
+    rows: Mask
+    is_certain: bool = True  # that the other rows are new
+    by_pair: bool = False  # whether some were marked only because training had the same user and item
+
+
+def overlap(history: History, rows: Rows) -> Overlap:
+    """`rows` are in the model's codes."""
+    pair = fingerprints(rows, timed=False)
+    found = among(pair, history.logged) | among(pair, history.sampled)
+    if not len(history.logged):
+        return Overlap(found | history.seen.holds(rows.user, rows.item))
+    if not history.timed:
+        return Overlap(found, by_pair=True)
+    if rows.time is not None:
+        exact = fingerprints(rows, timed=True)
+        found |= among(exact, history.logged) | among(exact, history.sampled)
+    if not len(history.shown):
+        return _from_clicked_pairs(history, rows, found)
+
+    # The other rows of a known pair are new showings, or else old ones by another clock.
+    misses, clicks = (_count(outcome_prints(pair, np.full(len(rows), y)), history.shown) for y in (0, 1))
+    doubtful = np.flatnonzero((misses + clicks > 0) & ~found)
+    if not len(doubtful):
+        return Overlap(found)
+    are_copies = rows.time is None or _are_copies(
+        pair[doubtful], rows.outcome[doubtful] > 0, misses[doubtful], clicks[doubtful]
+    )
+    if are_copies:
+        return Overlap(found | (misses + clicks > 0), by_pair=True)
+    first, last = history.period
+    times = np.asarray(rows.time)[doubtful]
+    follows_on = bool((times > last).all() and times.min() <= 2 * last - first)
+    return Overlap(found, is_certain=are_copies is not None or follows_on or bool(found.any()))
+
+
+def _count(keys: Ints, ordered: Ints) -> Ints:
+    order = np.argsort(keys)  # searching in order stays in the cache
+    counts = np.empty(len(keys), np.int64)
+    counts[order] = np.searchsorted(ordered, keys[order], "right") - np.searchsorted(ordered, keys[order])
+    return counts
+
+
+def _are_copies(pair: Ints, clicked: Mask, old_misses: Ints, old_clicks: Ints) -> bool | None:
+    """Whether these rows' outcomes agree with training's too well for new showings. None if they cannot tell.
+
+    If they are copies, then for each pair they are a part of training's rows, or those are a part of them.
+    """
+    _, first, pair = np.unique(pair, return_index=True, return_inverse=True)
+    shown, old_misses, old_clicks = np.bincount(pair), old_misses[first], old_clicks[first]
+    old_shown = old_misses + old_clicks
+
+    def conflicts(clicks: Floats) -> int:
+        """Pairs with more of one outcome than training had, and fewer of the other."""
+        return int(((clicks - old_clicks) * (shown - clicks - old_misses) < 0).sum())
+
+    rate = (old_clicks + PRIOR_WEIGHT * clicked.mean()) / (old_shown + PRIOR_WEIGHT)
+    found, if_new = (
+        conflicts(np.bincount(pair, clicked)),
+        conflicts(np.random.default_rng(0).binomial(shown, rate)),
+    )
+    if found < if_new - 3 * if_new**0.5:
+        return True
+    if found:
+        return False
+    return True if 2 * shown.sum() >= old_shown.sum() else None
+
+
+def _from_clicked_pairs(history: History, rows: Rows, found: Mask) -> Overlap:
+    """Format version 1 kept no pair without its time, except those that were clicked."""
+    clicked = (rows.outcome > 0) & ~found
+    if not clicked.any() or not len(history.seen.items):
+        return Overlap(found, is_certain=bool(found.any()))
+    clicked_before = history.seen.holds(rows.user[clicked], rows.item[clicked]).mean()
+    if clicked_before > 0.5:
+        return Overlap(np.ones(len(rows), bool))
+    return Overlap(found, is_certain=bool(found.any() or clicked_before < 0.1))
