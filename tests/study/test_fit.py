@@ -11,7 +11,7 @@ def error(world, model):
     return world.grade(model.score(world.test)["score"])["mse"]
 
 
-def test_debiasing_beats_the_naive_fit_and_reports_its_true_error(rating_world):
+def test_debiasing_beats_the_naive_fit(rating_world):
     study = eh.fit(rating_world.log())
     naive, *_ = study.candidates
     assert (study.evidence, naive.method) == ("random sample", "naive")
@@ -19,6 +19,16 @@ def test_debiasing_beats_the_naive_fit_and_reports_its_true_error(rating_world):
     assert "beat the naive fit" in study.verdict
     truth = error(rating_world, study.model)
     assert truth < 0.9 * error(rating_world, eh.Naive().fit(rating_world.log()))
+
+
+def test_the_reported_error_is_that_on_fresh_random_pairs(rating_world):
+    user, item = np.divmod(np.random.default_rng(1).choice(400 * 120, 1500, replace=False), 120)
+    fresh = pl.DataFrame({"user": user, "item": item})
+    rows, sample = (
+        rating_world.tables[name].join(fresh, ["user", "item"], "anti") for name in ("log", "random")
+    )
+    study = eh.fit(eh.read(rows, random=sample))
+    truth = np.mean((study.model.score(fresh)["score"].to_numpy() - rating_world.truth[user, item]) ** 2)
     chosen = next(one for one in study.candidates if one.method == study.chosen)
     assert chosen.estimate.value == pytest.approx(truth, rel=0.2)
 
