@@ -145,7 +145,11 @@ def weights(
         threshold=threshold,
     )
     chances = propensities(data, propensity, clip)  # type: ignore[arg-type]
-    deliver([weighted_rows(data, chances, log)], out, as_json, "weights", {"propensities": chances.summary()})
+    rows = weighted_rows(data, chances, log)
+    # A trainer reads the roles and the features, so only the unused columns are text for people.
+    free_text = {f"{name}_given" if name in ("propensity", "weight") else name for name in data.unused}
+    exact = set(rows.columns) - free_text
+    deliver([rows], out, as_json, "weights", {"propensities": chances.summary()}, exact)
     remark(in_words(chances.summary()))
     if chances.evidence == "estimated propensities":
         remark(GUESSED)

@@ -6,7 +6,7 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -90,12 +90,17 @@ def deliver(
     as_json: bool,
     key: str,
     extra: dict[str, Any] | None = None,
+    exact: Collection[str] | None = None,
 ) -> None:
-    """A long table: to a file, as JSON, readably on a terminal, or as CSV into a pipe."""
+    """A long table: to a file, as JSON, readably on a terminal, or as CSV into a pipe.
+
+    `exact` names the columns that CSV must hold unchanged, if not just the ids.
+    """
     import polars as pl
 
-    from evenhand.data.writing import write_csv, write_table
+    from evenhand.data.writing import ID_COLUMNS, write_csv, write_table
 
+    exact = ID_COLUMNS if exact is None else exact
     rows = fallbacks = 0
 
     def counted() -> Iterator[pl.DataFrame]:
@@ -106,7 +111,7 @@ def deliver(
             yield batch
 
     if out is not None:
-        write_table(counted(), out)
+        write_table(counted(), out, exact)
         show_json({"rows": rows, "out": str(out), **(extra or {})}) if as_json else remark(
             f"Wrote {rows:,} rows to {out}."
         )
@@ -118,7 +123,7 @@ def deliver(
         if rows > len(shown):
             remark(f"These are {len(shown)} of {rows:,} rows. Write them all with --out FILE.")
     else:
-        write_csv(counted(), sys.stdout.buffer)
+        write_csv(counted(), sys.stdout.buffer, exact)
     if fallbacks:
         remark(f"{fallbacks:,} rows are marked as fallbacks: their user or item has no history in the model.")
 

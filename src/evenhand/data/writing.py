@@ -4,7 +4,7 @@ import gzip
 import os
 import secrets
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -13,9 +13,11 @@ import polars as pl
 
 from evenhand.errors import InputError, unknown_name
 from evenhand.files.access import Access, create
+from evenhand.files.formulas import defused
 from evenhand.files.models import refuse_model_file
 
 MOST_SHEET_ROWS = 1_048_575
+ID_COLUMNS = ("user", "item", "list", "friend", "id", "similar")
 Batches = Iterable[pl.DataFrame]
 
 
@@ -52,24 +54,42 @@ def flush(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def write_table(table: pl.DataFrame | Batches, path: str | os.PathLike[str]) -> None:
-    """Write a frame, or batches of one, in the format that the path's ending names."""
+def write_table(
+    table: pl.DataFrame | Batches, path: str | os.PathLike[str], exact: Collection[str] = ID_COLUMNS
+) -> None:
+    """Write a frame, or batches of one, in the format that the path's ending names. `exact` is for `write_csv`."""
     path = Path(path)
-    write = writer_for(path)
+    write = _writer_for(path, exact)
     with replacing(path) as draft, (gzip.open if path.suffix == ".gz" else open)(draft, "wb") as file:
         write([table] if isinstance(table, pl.DataFrame) else table, file)
 
 
-def writer_for(path: Path) -> Callable[[Batches, Any], None]:
+def _writer_for(path: Path, exact: Collection[str]) -> Callable[[Batches, Any], None]:
+    writers: dict[str, Callable[[Batches, Any], None]] = {
+        ".csv": lambda batches, file: write_csv(batches, file, exact),
+        ".tsv": lambda batches, file: write_csv(batches, file, exact, "\t"),
+        ".parquet": _write_parquet,
+        ".jsonl": _write_lines,
+        ".json": lambda batches, file: pl.concat(batches).write_json(file),
+        ".xlsx": _write_workbook,
+    }
     ending = Path(path.name.lower().removesuffix(".gz")).suffix
-    if ending not in _WRITERS:
-        raise unknown_name("table format with the ending", ending, _WRITERS)
-    return _WRITERS[ending]
+    if ending not in writers:
+        raise unknown_name("table format with the ending", ending, writers)
+    return writers[ending]
 
 
-def write_csv(batches: Batches, file: IO[bytes], separator: str = ",") -> None:
+def write_csv(
+    batches: Batches, file: IO[bytes], exact: Collection[str] = ID_COLUMNS, separator: str = ","
+) -> None:
+    """Programs must read back the columns in `exact`. All other text is kept from running as a formula."""
     for number, batch in enumerate(batches):
-        _flat(batch).write_csv(file, include_header=number == 0, separator=separator)
+        if number == 0:
+            # The header goes as a row, since two names may be the same once one has its apostrophe.
+            header = defused(pl.Series(batch.columns)).to_frame().transpose()
+            header.write_csv(file, include_header=False, separator=separator)
+        rows = pl.DataFrame([column if column.name in exact else defused(column) for column in _flat(batch)])
+        rows.write_csv(file, include_header=False, separator=separator)
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:
@@ -109,13 +129,3 @@ def _write_workbook(batches: Batches, file: IO[bytes]) -> None:
         sheet.add_write_handler(str, lambda target, *cell: target.write_string(*cell))
         for number, row in enumerate([frame.columns, *frame.rows()]):
             sheet.write_row(number, 0, [str(v) if isinstance(v, int) and abs(v) > 1e15 else v for v in row])
-
-
-_WRITERS: dict[str, Callable[[Batches, Any], None]] = {
-    ".csv": write_csv,
-    ".tsv": lambda batches, file: write_csv(batches, file, "\t"),
-    ".parquet": _write_parquet,
-    ".jsonl": _write_lines,
-    ".json": lambda batches, file: pl.concat(batches).write_json(file),
-    ".xlsx": _write_workbook,
-}

@@ -1,1 +1,1 @@
-"""What every writer must respect: who may read a file, and which files belong to a model."""
+"""What writers must respect: who may read a file, which files are a model's, and what a spreadsheet runs."""
