@@ -37,4 +37,4 @@ def test_the_service_log_is_whole(stored):
     folder, _ = stored
     assert collect(folder / "service.db", folder) == {"log": 2, "random": 1}
     assert pl.read_csv(folder / "random.csv").row(0) == ("L1", "ann", 8, 2, 1, 0.01, 1.0)
-    assert list(map(tuple, Store(folder / "service.db").guests())) == [("guest", "7", 4.0)]
+    assert Store(folder / "service.db").guests() == [("guest", "7", 4.0, "ratings", 1.0, 5.0)]

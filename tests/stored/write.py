@@ -9,6 +9,7 @@ import polars as pl
 
 import evenhand as eh
 from evenhand import worlds
+from evenhand.serve.scales import Scale
 from evenhand.serve.store import Store
 
 
@@ -50,7 +51,7 @@ async def write_service_log(path):
     store = Store(path)
     await store.show([("L1", "7", "ann", 1, 0.9, False, 1.0), ("L1", "8", "ann", 2, 0.01, True, 1.0)])
     await store.click("L1", "8", True)
-    await store.rate([("guest", "7", 4.0)])
+    await store.rate([("guest", "7", 4.0)], Scale("ratings", 1.0, 5.0))
     store.close()
 
 

@@ -22,6 +22,7 @@ from evenhand.serve.groups import group_routes
 from evenhand.serve.guard import Guard
 from evenhand.serve.lists import Lister
 from evenhand.serve.models import Loaded, Shelf
+from evenhand.serve.scales import Scale
 from evenhand.serve.schemas import Click, Guest, Json, Listed, Pairs, Wanted
 from evenhand.serve.store import Store
 
@@ -115,10 +116,11 @@ def _add_user_routes(app: FastAPI, shelf: Shelf, store: Store) -> None:
         rows = list(
             {id_text(r.item): (id_text(body.user), id_text(r.item), r.rating) for r in body.ratings}.values()
         )
+        current = loaded()  # The ratings are on this model's scale, even if another is swapped in meanwhile.
         await asyncio.to_thread(
-            loaded().check_guest, body.user, pl.DataFrame(rows, ["user", "item", "rating"], orient="row")
+            current.check_guest, body.user, pl.DataFrame(rows, ["user", "item", "rating"], orient="row")
         )
-        await store.rate(rows)
+        await store.rate(rows, Scale.of(current.model))
         await asyncio.to_thread(shelf.refresh_guests)
         return _json(await lister.recommend(loaded(), body.user, body.k))
 

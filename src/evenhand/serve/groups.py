@@ -23,6 +23,7 @@ def group_routes(shelf: Shelf, ledger: Path) -> APIRouter:
     def group(body: Group) -> Json:
         """Plan a list. It changes no turns; recording a choice does."""
         loaded, names, ratings = shelf.current, list(map(id_text, body.members)), None
+        veto = body.veto
         if body.scores is not None:
             cells = [
                 (member, option, scores.get(member))
@@ -33,14 +34,17 @@ def group_routes(shelf: Shelf, ledger: Path) -> APIRouter:
         elif loaded is None:
             raise InputError("No model is being served, so the group must send its own options and scores.")
         elif loaded.guest_ratings is not None:
-            ratings = loaded.guest_ratings.filter(pl.col("user").is_in(names))
+            rated = loaded.guest_ratings.filter(pl.col("user").is_in(names))
+            ratings = rated.filter("teaches").drop("teaches")
+            # Folding in leaves out only what the model counts as seen, which a dislike may not be.
+            veto = [*veto, *rated["item"].unique()]
         book = Ledger(ledger, body.name) if body.name else None
         made = plan(
             source if loaded is None or body.scores is not None else loaded.model,
             body.k,
             members=body.members,
             rule=body.rule,
-            veto=body.veto,
+            veto=veto,
             weights=body.weights,
             ratings=ratings if ratings is not None and len(ratings) else None,
             ledger=book,

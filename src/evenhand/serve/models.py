@@ -16,6 +16,7 @@ from evenhand.data.vocabulary import id_text
 from evenhand.errors import InputError
 from evenhand.model.model import Model
 from evenhand.model.ranking import Request
+from evenhand.serve.guests import guest_model, guest_ratings
 from evenhand.serve.store import Store
 from evenhand.study.loading import load
 
@@ -97,18 +98,9 @@ class Shelf:
             self.current = self.current and self._with_guests(self.current)
 
     def _with_guests(self, loaded: Loaded) -> Loaded:
-        model, (low, high) = loaded.model, loaded.model.about.scale
-        rows = pl.DataFrame(
-            list(map(tuple, self.store.guests())), {"user": str, "item": str, "rating": float}, orient="row"
-        )
-        usable = (model.users.encode(rows["user"]) < 0) & (model.items.encode(rows["item"]) >= 0)
-        rows = rows.filter(usable, pl.col("rating").is_between(low, high))
-        try:
-            guests = Loaded.of(model.fold_in(rows, alone=True), self.options) if len(rows) else None
-        except InputError as error:
-            logger.warning("Guests are treated as newcomers. %s", error)
-            guests = None
-        return replace(loaded, guests=guests, guest_ratings=rows if guests else None)
+        ratings = guest_ratings(loaded.model, self.store.guests())
+        guests = Loaded.of(guest_model(loaded.model, ratings), self.options) if len(ratings) else None
+        return replace(loaded, guests=guests, guest_ratings=ratings)
 
     def _stamp_now(self) -> Any:
         """Of every file, since a folder that is being copied may be whole only after its manifest arrives."""

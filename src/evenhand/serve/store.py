@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -16,19 +16,40 @@ import polars as pl
 from evenhand.data.database import Schema
 from evenhand.data.writing import write_table
 from evenhand.errors import InputError
+from evenhand.serve.scales import Scale, inferred_scales
+
+GuestRow = tuple[str, str, float, str, float, float]  # user, item, rating, and the rating's scale
+_GUESTS = """CREATE TABLE guests (
+    user TEXT NOT NULL, item TEXT NOT NULL, rating REAL NOT NULL,
+    feedback TEXT NOT NULL, low REAL NOT NULL, high REAL NOT NULL, PRIMARY KEY (user, item))"""
+_RATE = "INSERT OR REPLACE INTO guests VALUES (?,?,?,?,?,?)"
+
+
+def _with_scales(rows: Sequence[sqlite3.Row]) -> list[GuestRow]:
+    """Version 1 stored a rating without its scale."""
+    scales = inferred_scales([(row["user"], row["rating"]) for row in rows])
+    return [(row["user"], row["item"], row["rating"], *scales[row["user"]]) for row in rows]
+
+
+def _add_scales(database: sqlite3.Connection) -> None:
+    rows = _with_scales(database.execute("SELECT * FROM guests ORDER BY rowid").fetchall())
+    database.execute("DROP TABLE guests")
+    database.execute(_GUESTS)
+    database.executemany(_RATE, rows)
+
 
 SCHEMA = Schema(
     "service log",
     application=0x45485356,
-    version=1,
+    version=2,
     statements=(
         """CREATE TABLE shown (
             list TEXT NOT NULL, item TEXT NOT NULL, user TEXT NOT NULL, position INTEGER NOT NULL,
             propensity REAL NOT NULL, random INTEGER NOT NULL, time REAL NOT NULL, click INTEGER NOT NULL DEFAULT 0,
             PRIMARY KEY (list, item)) WITHOUT ROWID""",
-        """CREATE TABLE guests (
-            user TEXT NOT NULL, item TEXT NOT NULL, rating REAL NOT NULL, PRIMARY KEY (user, item))""",
+        _GUESTS,
     ),
+    migrations={1: _add_scales},
 )
 _EXPORTED = {
     "list": str,
@@ -52,9 +73,13 @@ class Store:
         self._writer: asyncio.Task[None] | None = None
         self._database: sqlite3.Connection | None = None
 
-    def guests(self) -> list[sqlite3.Row]:
+    def guests(self) -> list[GuestRow]:
         """The latest ratings. Reading them also shows early that the file is usable."""
-        return SCHEMA.query(self.path, "SELECT * FROM guests ORDER BY rowid DESC LIMIT ?", [MOST_GUEST_ROWS])
+        latest = "SELECT * FROM guests ORDER BY rowid DESC"
+        rows = SCHEMA.query(self.path, f"{latest} LIMIT ?", [MOST_GUEST_ROWS])
+        if rows and "feedback" not in dict(rows[0]):
+            return _with_scales(SCHEMA.query(self.path, latest))[:MOST_GUEST_ROWS]
+        return [tuple(row) for row in rows]
 
     async def show(self, rows: list[tuple[Any, ...]]) -> None:
         await self._write(
@@ -66,10 +91,8 @@ class Store:
         update = "UPDATE shown SET click = ? WHERE list = ? AND item = ?"
         return bool(await self._write(lambda database: database.execute(update, [clicked, list_id, item])))
 
-    async def rate(self, rows: list[tuple[str, str, float]]) -> None:
-        await self._write(
-            lambda database: database.executemany("INSERT OR REPLACE INTO guests VALUES (?,?,?)", rows)
-        )
+    async def rate(self, rows: list[tuple[str, str, float]], scale: Scale) -> None:
+        await self._write(lambda database: database.executemany(_RATE, [(*row, *scale) for row in rows]))
 
     def close(self) -> None:
         self._thread.shutdown()

@@ -1,0 +1,77 @@
+"""A version 1 store opens whole, and becomes version 2 in one step."""
+
+import asyncio
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from evenhand.data.database import StorageError
+from evenhand.serve import store as stored
+from evenhand.serve.scales import CLICKS, Scale
+from evenhand.serve.store import Store, collect
+
+FIVE = Scale("ratings", 1, 5)
+
+
+@pytest.fixture
+def old(tmp_path):
+    return Path(shutil.copy(Path(__file__).parents[1] / "stored/v1/service.db", tmp_path))
+
+
+def sql(path, statement, values=()):
+    with closing(sqlite3.connect(path)) as database, database:
+        return database.execute(statement, values).fetchall()
+
+
+def rate(path, rows, scale):
+    with closing(Store(path)) as store:
+        asyncio.run(store.rate(rows, scale))
+
+
+@pytest.mark.parametrize(
+    ("ratings", "scales"),
+    [
+        ({}, {}),
+        ({"a": [1], "b": [5, 2]}, {"a": FIVE, "b": FIVE}),
+        ({"a": [2, 3]}, {"a": FIVE}),
+        ({"a": [0.5, 4]}, {"a": ("ratings", 0.5, 5)}),
+        ({"a": [4], "b": [9]}, dict.fromkeys("ab", ("ratings", 1, 10))),
+        ({"a": [-7, 3]}, {"a": ("ratings", -7, 7)}),
+        ({"a": [1, 1], "b": [0]}, {"a": CLICKS, "b": CLICKS}),
+        ({"a": [5, 1], "b": [1, 0]}, {"a": FIVE, "b": CLICKS}),
+    ],
+)
+def test_scales_are_inferred_and_then_kept(old, ratings, scales):
+    rows = [(user, str(item), one) for user, own in ratings.items() for item, one in enumerate(own)][::-1]
+    sql(old, "DELETE FROM guests")
+    for row in rows:
+        sql(old, "INSERT INTO guests VALUES (?,?,?)", row)
+    latest_first = [(*row, *scales[row[0]]) for row in reversed(rows)]
+    assert Store(old).guests() == latest_first
+    rate(old, [("new", "1", 80)], Scale("ratings", 0, 100))
+    assert Store(old).guests() == [("new", "1", 80, "ratings", 0, 100), *latest_first]
+
+
+def test_only_a_write_migrates_and_it_loses_nothing(old, tmp_path):
+    shown = sql(old, "SELECT * FROM shown")
+    Store(old).guests()
+    collect(old, tmp_path)
+    assert sql(old, "PRAGMA user_version") == [(1,)]
+    for path in (old, tmp_path / "new.db"):
+        rate(path, [("new", "1", 1)], CLICKS)
+        assert sql(path, "PRAGMA user_version") == [(2,)]
+    assert sql(old, "SELECT * FROM shown") == shown
+    assert sql(old, "SELECT sql FROM sqlite_master") == sql(
+        tmp_path / "new.db", "SELECT sql FROM sqlite_master"
+    )
+
+
+def test_a_failed_migration_leaves_version_1(old, monkeypatch):
+    monkeypatch.setattr(stored, "_RATE", "fails after the old table is dropped")
+    with pytest.raises(StorageError, match="Nothing was changed"):
+        rate(old, [("new", "1", 1)], CLICKS)
+    assert sql(old, "PRAGMA user_version") == [(1,)]
+    assert sql(old, "SELECT * FROM guests") == [("guest", "7", 4.0)]
