@@ -38,6 +38,20 @@ def test_a_doubt_is_asked_about_and_the_cure_works(run, tmp_path, more, chosen):
     assert answered["estimates"][0]["value"] == pytest.approx(22 / 6 if more else 0)
 
 
+def test_the_truth_is_known_by_its_values_and_never_suggested():
+    pairs = {"user": TRUTH["user"], "item": TRUTH["item"]}
+    for truth, guess in (("score", "svd"), ("actual", "rating")):
+        with pytest.raises(eh.InputError, match=f"score={guess} "):
+            eh.evaluate(pairs | {guess: GUESS, truth: TRUTH["rating"]}, TRUTH)
+
+
+def test_ranks_under_another_name_are_not_read_backwards():
+    pairs = {"user": TRUTH["user"], "item": TRUTH["item"]}
+    assert eh.evaluate(pairs | {"item_rank": [1, 2] * 3}, TRUTH).get("auc", "naive").value == 1
+    with pytest.raises(eh.InputError, match="may hold ranks"):
+        eh.evaluate(pairs | {"place": [1, 2] * 3}, TRUTH)
+
+
 def test_stars_are_not_graded_against_the_clicks_made_from_them():
     with pytest.raises(eh.InputError, match="graded against itself"):
         eh.evaluate(TRUTH, eh.read(TRUTH, threshold=4))

@@ -75,6 +75,12 @@ def test_a_curve_may_rise(is_marked):
         assert scores.mean() == pytest.approx(best_slot["click"].mean(), rel=0.1)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_slow_rise_is_never_ruled_out(seed):
+    rows = ranked_log(np.linspace(0.6, 1, 5), lists=4000, seed=seed)
+    assert eh.audit(rows)["position"].status != "absent"
+
+
 def test_one_dead_slot_in_a_long_list_is_found():
     rng = np.random.default_rng(0)
     slot = np.tile(np.arange(1, 21), 4000)

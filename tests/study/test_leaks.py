@@ -84,12 +84,12 @@ CLOCKS = {
 def test_training_rows_by_another_clock_are_not_held_out(shape, clock, tmp_path):
     rows, columns = noise("click", 4000, *shape), {"user": None} if shape[0] == 1 else None
     eh.Naive(regularization=0.5).fit(eh.read(rows[:3000], columns=columns)).save(tmp_path / "model")
-    model = eh.load(tmp_path / "model")
-    for part in (rows[:3000], rows[:3000].gather_every(5), rows):
+    model, mixed = eh.load(tmp_path / "model"), pl.concat([rows[2900:], rows[3000:], rows[3000:]])
+    for part in (rows[:3000], rows[:3000].gather_every(5), rows, mixed):
         log = eh.read(CLOCKS[clock](part), columns=columns)
         (estimate,) = eh.evaluate(model, log, metrics="auc", estimators="naive").estimates
-        assert not estimate.held_out or (estimate.rows <= 1000 and estimate.low < 0.5)
-        assert part is rows or not estimate.held_out
+        assert not estimate.held_out or estimate.low < 0.5
+        assert len(part) > 3000 or not estimate.held_out
 
 
 @pytest.mark.parametrize("columns", [None, {"user": None}])
@@ -98,6 +98,12 @@ def test_later_showings_of_known_pairs_are_held_out(click_world, columns):
     train, test = eh.split(eh.read(rows, columns=columns), "time")
     (estimate,) = eh.evaluate(eh.Naive().fit(train), test, metrics="auc", estimators="naive").estimates
     assert (estimate.held_out, estimate.rows) == (True, len(test))
+
+
+def test_dropping_the_users_does_not_make_training_rows_held_out():
+    rows = noise("click")
+    for train, test in ((rows, rows.drop("user")), (rows.drop("user"), rows)):
+        assert eh.evaluate(eh.Naive().fit(train), test, metrics="auc").get("auc").held_out is None
 
 
 def test_folded_in_rows_are_not_held_out():

@@ -38,7 +38,7 @@ def position(log: Log) -> Finding:
         rows=len(log),
     )
     if finding.status == "unknown" and curve.assumption:
-        why = f"{finding.sentence} A ranker that knows each user's taste could cause a fall of that size."
+        why = f"{finding.sentence} A ranker that knows each user's taste could cause that much."
         return replace(finding, sentence=why, collect=SHUFFLE)
     return finding
 
@@ -54,8 +54,13 @@ def _on_average(curve: Curve, log: Log) -> tuple[str, Interval, str]:
 
     size = Interval(lost(curve.seen, curve.seen), lost(curve.high, curve.low), lost(curve.low, curve.high))
     where = f"outside position {curve.slots[best]}" if best else "below the top slot"
-    found = f"{where.capitalize()}, the same item gets {size.value:.0%} fewer clicks from the same user."
-    return f"the share of clicks lost {where}", size, found
+    # A gain matters as much as a loss, so the size is that of whichever the interval reaches further into.
+    is_gain = -size.low > size.high
+    if is_gain:
+        size = Interval(-size.value, -size.high, -size.low)
+    change, verb = ("more", "gained") if is_gain else ("fewer", "lost")
+    found = f"{where.capitalize()}, the same item gets {size.value:.0%} {change} clicks from the same user."
+    return f"the share of clicks {verb} {where}", size, found
 
 
 def _in_oddest_slot(curve: Curve) -> tuple[str, Interval, str]:

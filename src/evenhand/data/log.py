@@ -124,6 +124,7 @@ class Log:
     notes: tuple[str, ...] = ()
     kind: Kind = "polars"
     row_labels: Any = None  # the index of the pandas frame that was read
+    threshold: float | None = None  # from which an outcome was read as a click
     stated_scale: tuple[float, float] | None = None  # where corrected outcomes may stray beyond it
 
     def __len__(self) -> int:

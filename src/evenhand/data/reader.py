@@ -88,6 +88,7 @@ class Reader:
             unused=tuple(first.unused),
             notes=(*_lookalikes("user", users), *_lookalikes("item", items)),
             kind=first.kind,
+            threshold=self.threshold,
         )
         for sample in samples:
             rows = _rows(sample, log, self.threshold, notes := list(sample.notes), is_sample=True)

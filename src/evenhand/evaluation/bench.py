@@ -51,7 +51,9 @@ class Bench:
         used = np.logical_or.reduce([one.rows for one in overlaps])
         self.held_out: bool | None = all(one.is_certain for one in overlaps) or None
         self._all_rows, self._kept = self.log.rows, ~used
-        like = " or that repeat a user and item of those" * any(one.by_pair for one in overlaps)
+        like = ""
+        if any(one.by_pair for one in overlaps):
+            like = ", or that have the same user and item and no time to show that they are new"
         if used.all():
             self.held_out, self._kept = False, used
             plan.note(
@@ -70,8 +72,8 @@ class Bench:
         """Say why it is not known whether the rows are held out."""
         if all(isinstance(source, ModelScores) for source in self.plan.sources):
             self.plan.note(
-                f"Rows of the {self.name} may be training rows with their times changed, so it is not "
-                "known whether they are held out. Rows that follow the training log in time would be."
+                f"It is not known whether the rows of the {self.name} are held out. If they are training rows, "
+                "the figures flatter the model. Rows with the same columns and later times would settle it."
             )
         elif self.is_sample and not self.log.anonymous:
             shared = among(self.log.rows.pair_keys(), np.sort(self.whole.rows.pair_keys())).sum()
@@ -215,7 +217,7 @@ class Bench:
         size, clipped = float(rows), 0.0
         if name == "position":
             evidence = evidence if self.is_sample else "estimated propensities"
-            size = effective_size(1 / seen_in(self.whole, scored.rows)[which])
+            size = float(seen_in(self.whole, scored.rows)[which].sum())  # the rows that were looked at
         elif name not in ("direct", "naive"):
             weighted = self._weights(scored.log)
             chance, floor = weighted.chance[which], weighted.propensities.floor if name == "clipped" else 0

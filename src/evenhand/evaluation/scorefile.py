@@ -4,17 +4,19 @@ import re
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
-from evenhand.arrays import Floats
-from evenhand.data.log import Log
+from evenhand.arrays import Floats, Ints
+from evenhand.data.lists import pair_keys
+from evenhand.data.log import ANYONE, Log
 from evenhand.data.pairs import Pairs, pairs_in
-from evenhand.data.roles import LOG_ROLES, Roles, plain, usual_names
-from evenhand.data.table import Source, Table, open_table
+from evenhand.data.roles import LOG_ROLES, Roles, missing_role, plain, usual_names
+from evenhand.data.table import Source, open_table
 from evenhand.data.values import parse_numbers
 from evenhand.errors import InputError, command, listing, unknown_name
 
 _PREDICTION = re.compile(r"pred|estim|hat$|score$|^prob|^p?ctr$")
-_RANK_NAMES = ("rank", "ranking", "排名")
+_RANK = re.compile(r"rank(ing)?$|^(rnk|rn|rownumber|order|排名)$")
 _NEVER_SCORES = {name for role in LOG_ROLES if role != "outcome" for name in usual_names(role)} | {"fallback"}
 
 
@@ -22,11 +24,11 @@ _NEVER_SCORES = {name for role in LOG_ROLES if role != "outcome" for name in usu
 class ScoreFile:
     pairs: Pairs
     column: str
-    may_be_truth: bool  # the column is named like an outcome, and the user did not say that it is the score
+    repeats_truth: bool
 
     @property
     def holds_ranks(self) -> bool:
-        return plain(self.column) in _RANK_NAMES
+        return bool(_RANK.search(plain(self.column)))
 
     @property
     def scores(self) -> Floats:
@@ -35,25 +37,11 @@ class ScoreFile:
         return -numbers if self.holds_ranks else numbers
 
     def in_words(self) -> str:
-        order = " The lowest rank is the best." if self.holds_ranks else ""
-        return f"The score is the column {self.column!r} of {self.pairs.table.where}.{order}"
-
-    def refuse_truth(self, outcome: Floats, score: Floats) -> None:
-        """Refuse a column that seems to be the log's own outcome: one that gives it away without any error."""
-        scored = ~np.isnan(score)
-        if not self.may_be_truth or not scored.any():
-            return
-        levels, level = np.unique(score[scored].astype(np.float32), return_inverse=True)
-        outcome_of_level = np.empty(len(levels))
-        outcome_of_level[level] = outcome[scored]
-        is_rising = (np.diff(outcome_of_level) >= 0).all() and np.ptp(outcome_of_level) > 0
-        if (outcome_of_level[level] == outcome[scored]).all() and (
-            is_rising or levels[0] == outcome[scored][0]
-        ):
-            raise InputError(
-                f"The column {self.column!r} of {self.pairs.table.where} repeats the log's own outcomes, so "
-                f"it would be graded against itself. Pass the predictions. If these are they, {_cure(self.column)}"
-            )
+        best = "lowest rank" if self.holds_ranks else "highest"
+        sentence = (
+            f"The score is the column {self.column!r} of {self.pairs.table.where}, and the {best} is best."
+        )
+        return f"{sentence} It repeats the log's own outcomes." if self.repeats_truth else sentence
 
 
 def read_score_file(
@@ -61,52 +49,110 @@ def read_score_file(
 ) -> ScoreFile:
     """`named` is the score's column, if the user said which it is."""
     table = open_table(source, "the scores", expected=[*log.columns.values(), *filter(None, [named])])
-    id_roles = ["item"] if log.anonymous else ["user", "item"]
+    roles = ["item"] if log.anonymous else ["user", "item"]
     if table.headed:
-        ids = list(Roles(log.columns).find(id_roles, table.names, table.where, strict=False).values())
+        ids = Roles(log.columns).find(roles, table.names, table.where, strict=False)
     else:
-        ids = table.names[: len(id_roles)]
-    others = [name for name in table.names if name not in ids]
+        ids = dict(zip(roles, table.names, strict=False))
+    if missing := [role for role in roles if role not in ids]:
+        raise missing_role(missing[0], table.names, table.where, can_name=False)
+    others = [name for name in table.names if name not in ids.values()]
     if named is not None and named not in others and must_have_named:
         raise unknown_name(f"column of scores in {table.where} named", named, others)
-    column = named if named in others else _score_column(table, others, log)
-    assert column is not None
-    if not table.headed:
-        table = replace(table, names=[*ids, column])
-    pairs = pairs_in(table, {**log.columns, "score": column}, needs=(*id_roles, "score"))
-    return ScoreFile(pairs, column, column != named and _is_outcome_name(column, log))
 
-
-def _score_column(table: Table, names: list[str], log: Log) -> str:
-    usual = [name for name in names if plain(name) in usual_names("score", tiers=1)]
-    free = [name for name in names if plain(name) not in _NEVER_SCORES]
     head = table.head()
-    numeric = [name for name in free if not parse_numbers(head[name])[1].any()]
-    ranks = [name for name in names if plain(name) in _RANK_NAMES and name not in log.columns.values()]
+    user = head[ids["user"]] if "user" in ids else pl.repeat(ANYONE, len(head), eager=True)
+    numbers = {
+        name: values for name in others for values, faulty in [parse_numbers(head[name])] if not faulty.any()
+    }
+    truths = _truths(numbers, log.users.encode(user), log.items.encode(head[ids["item"]]), log)
+    if named is not None and named in others:
+        column = named
+    else:
+        column = _score_column(table.where, others, list(numbers), truths, log)
+        if not _says_what_it_is(column) and column in numbers and _runs_from_one(user, numbers[column]):
+            raise InputError(
+                f"The column {column!r} of {table.where} counts 1, 2, 3 for each user, so it may hold ranks. If 1 "
+                f"is best, give it the heading 'rank'. If the highest is best, {_cure(column)}"
+            )
+    if not table.headed:
+        table = replace(table, names=[*ids.values(), column])
+    pairs = pairs_in(table, {**log.columns, "score": column}, needs=(*roles, "score"))
+    return ScoreFile(pairs, column, column in truths)
+
+
+def _score_column(where: str, names: list[str], numeric: list[str], truths: list[str], log: Log) -> str:
+    """`truths` repeat the log's outcomes."""
+    names = [name for name in names if name == log.columns.get("outcome") or name not in log.columns.values()]
+    names = [name for name in names if plain(name) not in _NEVER_SCORES or _RANK.search(plain(name))]
+    guesses = [name for name in names if name not in truths]
+    unlike_outcome = [name for name in guesses if name != log.columns.get("outcome")]
     tiers = (
-        [name for name in usual if name not in log.columns.values()],
-        [name for name in free if _PREDICTION.search(plain(name)) and name not in log.columns.values()],
-        list(dict.fromkeys([*numeric, *ranks])),
-        free[:1] if len(free) == 1 else [],  # so that reading it names the cell that is no number
+        [name for name in unlike_outcome if plain(name) in usual_names("score", tiers=1)],
+        [name for name in unlike_outcome if _PREDICTION.search(plain(name))],
+        [name for name in guesses if name in numeric],
+        names
+        if len(names) == 1 and not truths
+        else [],  # so that reading it names the cell that is no number
     )
     fits = next((tier for tier in tiers if tier), [])
-    if len(fits) == 1:
+    if len(fits) == 1 and (_says_what_it_is(fits[0]) or not truths):
         return fits[0]
-    if not fits:
+    if fits:
+        doubt = listing(name for name in names if name in fits or name in truths)
         raise InputError(
-            f"Found no column of scores in {table.where}, which has: {listing(table.names)}. "
-            "Give it one named 'score', or one named 'rank'."
+            f"In {where}, the score could be any of the columns {doubt}. To choose, {_cure(fits[-1])}"
         )
-    likeliest = next((name for name in reversed(fits) if not _is_outcome_name(name, log)), fits[-1])
+    if not truths:
+        raise InputError(
+            f"Found no column of scores in {where}. Give it one named 'score', or one named 'rank'."
+        )
+    if _says_what_it_is(truths[0]) and truths[0] != log.columns.get("outcome"):
+        return truths[0]
     raise InputError(
-        f"In {table.where}, the score could be any of the columns {listing(fits)}. To choose, {_cure(likeliest)}"
+        f"The column {truths[0]!r} of {where} repeats the log's own outcomes, so it would be graded against "
+        f"itself. Pass the predictions. If these are they, {_cure(truths[0])}"
     )
 
 
-def _is_outcome_name(name: str, log: Log) -> bool:
-    if name == log.columns.get("outcome"):
-        return True
-    return name.isdecimal() or (plain(name) in usual_names("outcome") and plain(name) != "score")
+def _says_what_it_is(name: str) -> bool:
+    word = plain(name)
+    return word in usual_names("score", tiers=1) or bool(_PREDICTION.search(word) or _RANK.search(word))
+
+
+def _truths(numbers: dict[str, Floats], user: Ints, item: Ints, log: Log) -> list[str]:
+    """The columns that give the log's own outcome in every row whose pair the log has."""
+    if log.feedback == "positives":
+        return []
+    keys = pl.Series("pair", pair_keys(user, item))
+    logged = pl.concat(
+        pl.DataFrame({"pair": rows.pair_keys(), "outcome": rows.outcome}).filter(
+            pl.col("pair").is_in(keys.implode())
+        )
+        for rows in (log.rows, log.random)
+        if rows
+    )
+
+    def is_truth(values: Floats) -> bool:
+        outcome = values if log.threshold is None else values >= log.threshold
+        given = pl.DataFrame({"pair": keys, "outcome": outcome.astype(np.float32)}).join(
+            logged, "pair", "semi"
+        )
+        return len(given) > 0 and given.join(logged, ["pair", "outcome"], "anti").is_empty()
+
+    return [name for name, values in numbers.items() if is_truth(values)]
+
+
+def _runs_from_one(user: pl.Series, values: Floats) -> bool:
+    frame = pl.DataFrame({"user": user, "value": values}).with_columns(
+        pl.col("value") - pl.col("value").min()
+    )
+    places = frame.select(pl.col("value").rank("ordinal").over("user") - 1).to_series()
+    return bool(
+        np.nanmin(values, initial=2) in (0, 1)
+        and places.sum() > 0
+        and (places == frame["value"]).to_numpy().mean() > 0.9
+    )
 
 
 def _cure(column: str) -> str:

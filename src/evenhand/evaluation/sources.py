@@ -19,7 +19,7 @@ from evenhand.evaluation.metrics import ranks
 from evenhand.evaluation.scorefile import ScoreFile
 from evenhand.evaluation.toplists import top_lists
 from evenhand.model.model import Model
-from evenhand.model.overlap import Overlap, overlap
+from evenhand.model.overlap import Overlap, follow_training, overlap
 from evenhand.propensity.position import has_slots, seen_by_slot
 
 
@@ -69,6 +69,9 @@ class ModelScores:
         return self.model.scorer.expect(own.user, own.item, rows.context, slot)
 
     def trained_on(self, rows: Rows) -> Overlap:
+        if self.log.anonymous != ("user" not in self.model.about.columns):
+            # Only one side says whose each row is, so nothing but their times can tell them apart.
+            return Overlap(np.zeros(len(rows), bool), follow_training(self.model.history, rows.time))
         return overlap(self.model.history, self.translated(rows))
 
     def lists(self, k: int, *, unseen: bool) -> pl.DataFrame:
@@ -174,8 +177,4 @@ def scores_for(source: Model | ScoreFile, log: Log) -> Scores:
     table = pl.DataFrame(columns).filter(pl.col("user") >= 0)
     if table.is_empty():
         raise InputError(f"No user in {pairs.table.where} is in the log. Check that both use the same ids.")
-    scores = TableScores(table.filter(pl.col("score").is_not_nan()), log, source)
-    if source.may_be_truth:
-        for rows in filter(None, (log.rows, log.random)):
-            source.refuse_truth(rows.outcome, scores.score(rows))
-    return scores
+    return TableScores(table.filter(pl.col("score").is_not_nan()), log, source)

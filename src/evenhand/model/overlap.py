@@ -9,8 +9,9 @@ from evenhand.data.lists import among
 from evenhand.data.log import Rows
 from evenhand.model.history import History, fingerprints, outcome_prints
 
-# In rows. With 2, new showings of a pair may agree with its earlier ones as far as a correlation of 1/3.
+# In rows. With 2, new showings of a pair would agree with its earlier ones by a correlation of 1/3.
 PRIOR_WEIGHT = 2
+OTHER_UNITS = 20  # times as large; hours for days is the least change of unit
 
 
 @dataclass(frozen=True)
@@ -36,18 +37,32 @@ def overlap(history: History, rows: Rows) -> Overlap:
 
     # The other rows of a known pair are new showings, or else old ones by another clock.
     misses, clicks = (_count(outcome_prints(pair, np.full(len(rows), y)), history.shown) for y in (0, 1))
-    doubtful = np.flatnonzero((misses + clicks > 0) & ~found)
+    is_known = misses + clicks > 0
+    doubtful = np.flatnonzero(is_known & ~found)
     if not len(doubtful):
         return Overlap(found)
-    are_copies = rows.time is None or _are_copies(
+    if rows.time is None or _are_copies(
         pair[doubtful], rows.outcome[doubtful] > 0, misses[doubtful], clicks[doubtful]
-    )
-    if are_copies:
-        return Overlap(found | (misses + clicks > 0), by_pair=True)
+    ):
+        return Overlap(found | is_known, by_pair=True)
+    earlier = is_known & (rows.time <= history.period[1])
+    clocks_agree = found[earlier].sum() > earlier.sum() / 2
+    if clocks_agree or follow_training(history, rows.time[doubtful]):
+        return Overlap(found)
+    # With no users a pair is a whole item, and leaving those out would leave nothing.
+    has_users = len(history.user_counts) > 1
+    return Overlap(found | is_known, by_pair=True) if has_users else Overlap(found, is_certain=False)
+
+
+def follow_training(history: History, times: Floats | None) -> bool:
+    """Whether all these times come after the training log's, and are not so large as to be in other units."""
+    if times is None or not len(history.shown):
+        return False
     first, last = history.period
-    times = np.asarray(rows.time)[doubtful]
-    follows_on = bool((times > last).all() and times.min() <= 2 * last - first)
-    return Overlap(found, is_certain=are_copies is not None or follows_on or bool(found.any()))
+    # With no users, outcomes seldom give copies away, so a long gap might hide a shifted clock.
+    if len(history.user_counts) == 1 and times.min() > last + (last - first):
+        return False
+    return bool((times >= last).all() and times.max() < OTHER_UNITS * abs(last))
 
 
 def _count(keys: Ints, ordered: Ints) -> Ints:
@@ -57,8 +72,8 @@ def _count(keys: Ints, ordered: Ints) -> Ints:
     return counts
 
 
-def _are_copies(pair: Ints, clicked: Mask, old_misses: Ints, old_clicks: Ints) -> bool | None:
-    """Whether these rows' outcomes agree with training's too well for new showings. None if they cannot tell.
+def _are_copies(pair: Ints, clicked: Mask, old_misses: Ints, old_clicks: Ints) -> bool:
+    """Whether these rows' outcomes agree with training's too well for new showings.
 
     If they are copies, then for each pair they are a part of training's rows, or those are a part of them.
     """
@@ -75,11 +90,10 @@ def _are_copies(pair: Ints, clicked: Mask, old_misses: Ints, old_clicks: Ints) -
         conflicts(np.bincount(pair, clicked)),
         conflicts(np.random.default_rng(0).binomial(shown, rate)),
     )
-    if found < if_new - 3 * if_new**0.5:
+    if found < min(if_new / 2, if_new - 3 * if_new**0.5):
         return True
-    if found:
-        return False
-    return True if 2 * shown.sum() >= old_shown.sum() else None
+    # A few rows among many of the same pair would not conflict even if they were new.
+    return bool(not found and 2 * shown.sum() >= old_shown.sum())
 
 
 def _from_clicked_pairs(history: History, rows: Rows, found: Mask) -> Overlap:
