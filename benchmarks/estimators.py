@@ -6,7 +6,7 @@ import polars as pl
 import evenhand as eh
 from benchmarks.harness import DATA, Run, race, timed
 from evenhand.evaluation import estimators
-from evenhand.study.semisynthetic import completed, experiment
+from evenhand.experiments.semisynthetic import completed, experiment
 
 ROUNDS, ACTIONS, SLOTS = 1_000_000, 80, 3
 

@@ -7,7 +7,7 @@ import polars as pl
 
 import evenhand as eh
 from benchmarks.harness import DATA, Run, race, timed
-from evenhand.study.groups import Laboratory
+from evenhand.experiments.groups import GroupExperiment
 
 USERS, ITEMS, GROUPS, PEER_GROUPS = 5000, 20_000, 10_000, 500
 
@@ -18,12 +18,12 @@ def peers():
     return {"grouprec EP-FuzzDA": EPFuzzDAAggregator(), "grouprec GFAR": GFARAggregator()}
 
 
-def _compared(laboratory, groups):
+def _compared(experiment, groups):
     """The peers get each member's scores stretched to one range, which helps them."""
     rivals = {
         name: lambda o, peer=peer: np.array(peer.aggregate(o.scaled, o.k)) for name, peer in peers().items()
     }
-    return laboratory.compare(groups, rivals=rivals)
+    return experiment.compare(groups, rivals=rivals)
 
 
 def _wide(table, column):
@@ -38,8 +38,8 @@ def _wide(table, column):
 
 def _movielens(cache=[]):  # noqa: B006 (three tables share one run)
     if not cache:
-        laboratory = Laboratory.of(eh.read(DATA / "ml-latest-small/ratings.csv"))
-        cache.append(_compared(laboratory, laboratory.synthetic((2, 4, 8), 100)))
+        experiment = GroupExperiment.of(eh.read(DATA / "ml-latest-small/ratings.csv"))
+        cache.append(_compared(experiment, experiment.synthetic((2, 4, 8), 100)))
     return cache[0]
 
 
@@ -76,7 +76,7 @@ def households():
     log = eh.read(DATA / "camra2011/userRatingTrain.txt")
     lines = (DATA / "camra2011/groupMember.txt").read_text().split("\n")
     groups = [("household", log.users.encode(line.split()[1].split(","))) for line in lines if line.strip()]
-    return _wide(_compared(Laboratory.of(log), groups), "view")
+    return _wide(_compared(GroupExperiment.of(log), groups), "view")
 
 
 def _scores(size):

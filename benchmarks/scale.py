@@ -204,8 +204,8 @@ def start_up():
 def _limits():
     import evenhand as eh
     from evenhand.executor import threads
-    from evenhand.solver.grid import grid_of
-    from evenhand.solver.topk import Catalogue
+    from evenhand.kernels.solver.grid import grid_of
+    from evenhand.kernels.topk import Catalogue
 
     square, big = np.ones((3000, 3000), np.float32), [np.ones(2**26, np.float32) for _ in range(2)]
     flops = 2 * 3000**3 / timed(lambda: square @ square, 3)[0]

@@ -11,12 +11,12 @@ def ratings(rows, users, items, seed=0):
     people = rng.standard_normal((users, 16), np.float32) * strength / np.linalg.norm(strength)
     things = rng.standard_normal((items, 16), np.float32)
     user = np.repeat(np.arange(users), rng.multinomial(int(rows * 1.04), activity / activity.sum()))
-    # Half of a user's items come from a shelf that suits them, so that who has what can be learned too.
-    shelf, suits = things[:, :8].argmax(axis=1), people[:, :8].argmax(axis=1)
+    # Half of a user's items come from a holder that suits them, so that who has what can be learned too.
+    holder, suits = things[:, :8].argmax(axis=1), people[:, :8].argmax(axis=1)
     item = rng.choice(items, len(user), p=appeal / appeal.sum())
     own = rng.random(len(user)) < 0.5
     for number in range(8):
-        wanted, stock = np.flatnonzero(own & (suits[user] == number)), np.flatnonzero(shelf == number)
+        wanted, stock = np.flatnonzero(own & (suits[user] == number)), np.flatnonzero(holder == number)
         item[wanted] = rng.choice(stock, len(wanted), p=appeal[stock] / appeal[stock].sum())
     keys = np.sort(user * items + item)
     keys = rng.permutation(keys[np.append(True, np.diff(keys) > 0)])[:rows]

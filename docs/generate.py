@@ -8,8 +8,8 @@ import typer
 
 import evenhand as eh
 from evenhand.cli import application
-from evenhand.graph.node2vec import Node2Vec
-from evenhand.study.methods import METHODS, method_class
+from evenhand.kernels.graph.node2vec import Node2Vec
+from evenhand.model.registry import METHODS, method_class
 
 FUNCTIONS = "read audit fit evaluate report load export split weights position_curve node2vec feedback_loop on_cluster"
 GROUP_FUNCTIONS = "plan", "plan_many", "assess", "broken_promises"

@@ -7,7 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import evenhand as eh
-from evenhand.study.methods import METHODS, method_class
+from evenhand.model.registry import METHODS, method_class
 
 CASES = [(name, feedback) for name in METHODS for feedback in method_class(name).reads]
 

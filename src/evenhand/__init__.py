@@ -10,78 +10,78 @@ if TYPE_CHECKING:
     from evenhand.biases.auditing import audit as audit
     from evenhand.cluster.session import on_cluster as on_cluster
     from evenhand.data.log import Log as Log
-    from evenhand.data.reading import read as read
     from evenhand.data.splits import split as split
     from evenhand.errors import DataWarning as DataWarning
     from evenhand.errors import InputError as InputError
     from evenhand.evaluation.evaluating import evaluate as evaluate
     from evenhand.evaluation.results import Evaluation as Evaluation
-    from evenhand.factor.autodebias import AutoDebias as AutoDebias
-    from evenhand.factor.calibrated import Calibrated as Calibrated
-    from evenhand.factor.denc import DENC as DENC
-    from evenhand.factor.dr import DR as DR
-    from evenhand.factor.imputed import Imputed as Imputed
-    from evenhand.factor.ips import IPS as IPS
-    from evenhand.factor.naive import Naive as Naive
-    from evenhand.factor.ordinal import Ordinal as Ordinal
-    from evenhand.factor.pooled import Pooled as Pooled
-    from evenhand.factor.position import Position as Position
-    from evenhand.factor.wmf import WMF as WMF
-    from evenhand.graph.node2vec import node2vec as node2vec
+    from evenhand.experiments.loop import feedback_loop as feedback_loop
+    from evenhand.io.reading import read as read
+    from evenhand.kernels.graph.node2vec import node2vec as node2vec
+    from evenhand.methods.exporting import export as export
+    from evenhand.methods.factor.autodebias import AutoDebias as AutoDebias
+    from evenhand.methods.factor.calibrated import Calibrated as Calibrated
+    from evenhand.methods.factor.denc import DENC as DENC
+    from evenhand.methods.factor.dr import DR as DR
+    from evenhand.methods.factor.imputed import Imputed as Imputed
+    from evenhand.methods.factor.ips import IPS as IPS
+    from evenhand.methods.factor.naive import Naive as Naive
+    from evenhand.methods.factor.ordinal import Ordinal as Ordinal
+    from evenhand.methods.factor.pooled import Pooled as Pooled
+    from evenhand.methods.factor.position import Position as Position
+    from evenhand.methods.factor.wmf import WMF as WMF
+    from evenhand.methods.neural.deepfm import DeepFM as DeepFM
+    from evenhand.methods.neural.escm2 import ESCM2 as ESCM2
+    from evenhand.methods.neural.esmm import ESMM as ESMM
+    from evenhand.methods.neural.orda import OrDA as OrDA
+    from evenhand.methods.neural.pal import PAL as PAL
+    from evenhand.model.loading import load as load
     from evenhand.model.method import Method as Method
     from evenhand.model.model import Model as Model
-    from evenhand.neural.deepfm import DeepFM as DeepFM
-    from evenhand.neural.escm2 import ESCM2 as ESCM2
-    from evenhand.neural.esmm import ESMM as ESMM
-    from evenhand.neural.orda import OrDA as OrDA
-    from evenhand.neural.pal import PAL as PAL
     from evenhand.pages.reporting import report as report
     from evenhand.propensity.position import position_curve as position_curve
     from evenhand.propensity.table import weights as weights
-    from evenhand.study.exporting import export as export
-    from evenhand.study.fitting import fit as fit
-    from evenhand.study.loading import load as load
-    from evenhand.study.loop import feedback_loop as feedback_loop
-    from evenhand.study.study import Study as Study
+    from evenhand.selection.fitting import fit as fit
+    from evenhand.selection.study import Study as Study
 
 _HOMES = {
-    "AutoDebias": "factor.autodebias",
-    "Calibrated": "factor.calibrated",
-    "Imputed": "factor.imputed",
-    "Ordinal": "factor.ordinal",
-    "Pooled": "factor.pooled",
-    "Position": "factor.position",
-    "DeepFM": "neural.deepfm",
-    "PAL": "neural.pal",
-    "OrDA": "neural.orda",
-    "ESMM": "neural.esmm",
-    "ESCM2": "neural.escm2",
-    "export": "study.exporting",
+    "AutoDebias": "methods.factor.autodebias",
+    "Calibrated": "methods.factor.calibrated",
+    "Imputed": "methods.factor.imputed",
+    "Ordinal": "methods.factor.ordinal",
+    "Pooled": "methods.factor.pooled",
+    "Position": "methods.factor.position",
+    "DeepFM": "methods.neural.deepfm",
+    "PAL": "methods.neural.pal",
+    "OrDA": "methods.neural.orda",
+    "ESMM": "methods.neural.esmm",
+    "ESCM2": "methods.neural.escm2",
+    "export": "methods.exporting",
     "position_curve": "propensity.position",
-    "DENC": "factor.denc",
-    "node2vec": "graph.node2vec",
+    "DENC": "methods.factor.denc",
+    "node2vec": "kernels.graph.node2vec",
     "audit": "biases.auditing",
     "Audit": "biases.auditing",
     "report": "pages.reporting",
-    "feedback_loop": "study.loop",
+    "feedback_loop": "experiments.loop",
     "on_cluster": "cluster.session",
-    "DR": "factor.dr",
+    "DR": "methods.factor.dr",
     "DataWarning": "errors",
-    "IPS": "factor.ips",
+    "IPS": "methods.factor.ips",
     "InputError": "errors",
     "Log": "data.log",
     "Method": "model.method",
     "Model": "model.model",
-    "Naive": "factor.naive",
-    "Study": "study.study",
-    "WMF": "factor.wmf",
+    "Naive": "methods.factor.naive",
+    "Study": "selection.study",
+    "WMF": "methods.factor.wmf",
     "Evaluation": "evaluation.results",
     "evaluate": "evaluation.evaluating",
     "split": "data.splits",
     "weights": "propensity.table",
-    "fit": "study.fitting",
-    "load": "study.loading",
-    "read": "data.reading",
+    "fit": "selection.fitting",
+    "load": "model.loading",
+    "read": "io.reading",
 }
 _PACKAGES = {
     "group": "group",

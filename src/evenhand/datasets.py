@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from evenhand.data.log import Log
-from evenhand.data.reading import read
 from evenhand.errors import InputError, unknown_name
+from evenhand.io.reading import read
 
 Folder = str | PathLike[str] | None
 

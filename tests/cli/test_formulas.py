@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import evenhand as eh
-from evenhand.data.writing import write_table
+from evenhand.io.writing import write_table
 
 
 def rows_of(text, separator=","):

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import evenhand as eh
-from evenhand.data.writing import write_table
+from evenhand.io.writing import write_table
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from evenhand import worlds
 from evenhand.cluster import shards
 from evenhand.cluster.session import private_nodes
 from evenhand.executor import running_on
-from evenhand.solver import sweep
+from evenhand.kernels.solver import sweep
 
 
 @pytest.fixture(scope="module")
@@ -59,8 +59,8 @@ def same(one, other, world):
 )
 def test_two_nodes_give_the_single_machine_model(address, world, folder, method, monkeypatch):
     sides = {name: world.tables[name] for name in ("random", "items")}
-    monkeypatch.setattr("evenhand.data.log.SAMPLE_ROWS", 20_000 if method.name != "pooled" else 10**6)
-    monkeypatch.setattr(shards, "SAMPLE_ROWS", 20_000)
+    monkeypatch.setattr("evenhand.data.log.SUBSAMPLE_ROWS", 20_000 if method.name != "pooled" else 10**6)
+    monkeypatch.setattr(shards, "SUBSAMPLE_ROWS", 20_000)
     alone = method.fit(eh.read(folder, **sides))
     with eh.on_cluster(address):
         log = eh.read(folder, **sides)

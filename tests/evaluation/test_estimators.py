@@ -6,7 +6,7 @@ from sklearn import metrics as reference
 
 from benchmarks.estimators import coverage_of
 from evenhand.evaluation import estimators, metrics
-from evenhand.study.semisynthetic import as_stars, experiment
+from evenhand.experiments.semisynthetic import as_stars, experiment
 
 # Schnabel et al. 2016, Table 1: true MAE; IPS and its deviation; SNIPS and its deviation; naive.
 TABLE_1 = {

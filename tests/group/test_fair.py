@@ -36,7 +36,7 @@ def test_no_promise_is_broken_in_ten_thousand_groups():
 
 
 def test_no_promise_is_broken_in_500_ledger_histories(tmp_path, monkeypatch):
-    from evenhand.data.database import Schema
+    from evenhand.io.database import Schema
 
     connect = Schema.connect
     monkeypatch.setattr(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from evenhand.data.database import StorageError
+from evenhand.io.database import StorageError
 from evenhand.serve import store as stored
 from evenhand.serve.scales import CLICKS, Scale
 from evenhand.serve.store import Store, collect

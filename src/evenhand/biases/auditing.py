@@ -16,11 +16,11 @@ from evenhand.biases.selection import selection
 from evenhand.biases.social import social
 from evenhand.biases.unfairness import unfairness
 from evenhand.data.log import Log
-from evenhand.data.reading import as_log
 from evenhand.data.splits import some_users
-from evenhand.data.table import Source
 from evenhand.display import Displayed
 from evenhand.errors import unknown_name
+from evenhand.io.reading import as_log
+from evenhand.io.table import Source
 from evenhand.model.model import Model
 from evenhand.progress import listening, track
 from evenhand.propensity.position import Curve, has_slots, position_curve

@@ -5,7 +5,7 @@ import numpy as np
 from evenhand.biases.finding import Finding, Question
 from evenhand.data.log import Log
 from evenhand.evaluation.intervals import Interval
-from evenhand.propensity.herding import copied_share
+from evenhand.propensity.conformity import copied_share
 
 QUESTION = Question("conformity", "evenhand fit LOG --set conformity=true --out model")
 NEGLIGIBLE = 0.1

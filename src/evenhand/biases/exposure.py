@@ -16,7 +16,7 @@ def exposure(log: Log) -> Finding:
         found = f"The top {HEAD:.0%} of the items got {head_share(totals):.0%} of the showings."
     elif log.feedback == "ratings" and log.random is not None:
         # Weighting by naive Bayes takes out the part of an item's count that its ratings explain.
-        rows = log.sample
+        rows = log.subsample
         weight = propensities(log, "naive_bayes").inverse()(rows).astype(float)
         totals, squares = (np.bincount(rows.item, part, len(log.items)) for part in (weight, weight**2))
         found = (

@@ -21,7 +21,7 @@ def habit(log: Log) -> Finding:
     if (
         log.feedback != "impressions"
         or np.count_nonzero(log.user_counts) < LEAST_USERS
-        or not log.sample.outcome.any()
+        or not log.subsample.outcome.any()
     ):
         return QUESTION.unknown(
             "The log has no impressions of returning users.", "Impressions with a user id, over many visits."

@@ -103,7 +103,7 @@ def audit_lists(model: Model, log: Log, k: int = 10) -> ListAudit:
 
 
 def _errors(model: Model, log: Log) -> tuple[Any, Floats, str]:
-    source, rows = ModelScores(model, log), log.random or log.sample
+    source, rows = ModelScores(model, log), log.random or log.subsample
     if source.scale_doubt or (log.feedback == "positives" and log.random is None):
         return rows, np.full(len(rows), np.nan), "no rows, since only the order of these scores has a meaning"
     fresh = ~source.trained_on(rows).rows

@@ -46,7 +46,9 @@ def position(log: Log) -> Finding:
 def _on_average(curve: Curve, log: Log) -> tuple[str, Interval, str]:
     """The measure, its size and a sentence, for all slots against the best."""
     best = curve.best
-    weight = np.bincount(np.asarray(log.sample.position), minlength=len(curve.slots)) * ~np.isnan(curve.seen)
+    weight = np.bincount(np.asarray(log.subsample.position), minlength=len(curve.slots)) * ~np.isnan(
+        curve.seen
+    )
     weight[best] = 0
 
     def lost(others: Floats, own: Floats) -> float:

@@ -13,7 +13,7 @@ NEGLIGIBLE = 0.05
 
 
 def selection(log: Log) -> Finding:
-    rows = log.sample
+    rows = log.subsample
     if log.feedback == "positives":
         return QUESTION.unknown(
             "Positives alone have no outcomes to compare.", "Ratings, or impressions with no click."

@@ -6,12 +6,12 @@ import numpy as np
 
 from evenhand.arrays import Mask
 from evenhand.biases.finding import Finding, Question
-from evenhand.data.lists import Lists
+from evenhand.data.csr import CSRIndex
 from evenhand.data.log import Log
-from evenhand.data.splits import lots, some_users
+from evenhand.data.splits import some_users, split_draws
 from evenhand.evaluation.intervals import Interval, Tally
 from evenhand.evaluation.toplists import ranks_in_top
-from evenhand.factor.naive import Naive
+from evenhand.methods.factor.naive import Naive
 
 QUESTION = Question("unfairness", "evenhand audit LOG --users USERS --model MODEL")
 NEGLIGIBLE = 0.15
@@ -64,13 +64,13 @@ def _measures(log: Log) -> Iterator[tuple[str, str, Tally, int]]:
         Tally(counts, 1.0 * (counts > 0)),
         -1,
     )
-    held = lots(log, log.rows, 0) < 0.2
+    held = split_draws(log, log.rows, 0) < 0.2
     if held.all() or not held.any():
         return
     train, test = log.take(~held), log.rows.take(held)
     scorer, ones = Naive(factors=14, iterations=10).train(train), np.ones(len(test))
     if log.feedback == "positives":
-        seen = Lists.of(train.rows.user, train.rows.item, len(counts))
+        seen = CSRIndex.of(train.rows.user, train.rows.item, len(counts))
         hits = ranks_in_top(scorer, test, 20, seen.take) <= 20
         yield (
             "how much lower a cohort's recall is",

@@ -25,7 +25,7 @@ def audit(
 ) -> None:
     """Find which biases are in a log, and how large they are."""
     from evenhand.biases import auditing
-    from evenhand.study.loading import load
+    from evenhand.model.loading import load
 
     o.check_report(out)
     data = o.read_log(

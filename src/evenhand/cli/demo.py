@@ -17,9 +17,9 @@ def demo(
 ) -> None:
     """Simulate a biased log, debias it, and check against the truth."""
     from evenhand import worlds
-    from evenhand.factor.naive import Naive
+    from evenhand.methods.factor.naive import Naive
     from evenhand.model.folder import check_target
-    from evenhand.study.fitting import fit
+    from evenhand.selection.fitting import fit
 
     world = worlds.make("ratings", seed)
     world.tables.pop("social")

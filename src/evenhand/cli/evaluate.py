@@ -61,7 +61,7 @@ def evaluate(
     from evenhand.evaluation.evaluating import evaluate as estimate
     from evenhand.evaluation.evaluating import features_of
     from evenhand.model.folder import MANIFEST
-    from evenhand.study.loading import load
+    from evenhand.model.loading import load
 
     if sum(given is not None for given in (model, scores, policy)) != 1:
         raise InputError("Pass exactly one of --model, --scores and --policy.")

@@ -8,10 +8,10 @@ from typer import Option
 from evenhand.cli import options as o
 from evenhand.cli.terminal import say, show_json, show_table, write_report
 from evenhand.errors import command
-from evenhand.files.models import REPORT
+from evenhand.io.model_files import REPORT
 
 if TYPE_CHECKING:
-    from evenhand.study.study import Study
+    from evenhand.selection.study import Study
 
 
 def fit(
@@ -46,7 +46,7 @@ def fit(
     """Train a debiased model, and compare it with the naive fit."""
     from evenhand.cluster.session import on_cluster
     from evenhand.model.folder import check_target
-    from evenhand.study.fitting import fit_with
+    from evenhand.selection.fitting import fit_with
 
     out = out.expanduser()  # Saving does this, and the report must land in the same folder.
     check_target(out)

@@ -57,7 +57,7 @@ def group(
 ) -> None:
     """Plan a list for a group, in which nobody always loses."""
     from evenhand import group as groups
-    from evenhand.study.loading import load
+    from evenhand.model.loading import load
 
     if (model is None) == (scores is None):
         raise InputError("Pass either --model with --members, or --scores.")
@@ -111,7 +111,7 @@ def group(
 def _write(plan: Plan, out: Path) -> None:
     import polars as pl
 
-    from evenhand.data.writing import write_table
+    from evenhand.io.writing import write_table
 
     rows = [
         {key: slot[key] for key in ("rank", "item", "title")}
@@ -199,13 +199,13 @@ def rules(
     import polars as pl
 
     from evenhand import worlds
-    from evenhand.data.writing import write_table
-    from evenhand.study.groups import Laboratory
+    from evenhand.experiments.groups import GroupExperiment
+    from evenhand.io.writing import write_table
 
     world = None if log else worlds.make("clean-ratings", seed)
     data = world.log(without=("random", "social")) if world else o.read_log(Path(log or ""), columns)
-    laboratory = Laboratory.of(data, world.truth if world else None, seed)
-    table = laboratory.compare(laboratory.synthetic(size or (2, 4, 8), groups, seed), k)
+    experiment = GroupExperiment.of(data, world.truth if world else None, seed)
+    table = experiment.compare(experiment.synthetic(size or (2, 4, 8), groups, seed), k)
     if out is not None:
         write_table(table, out)
     if as_json:

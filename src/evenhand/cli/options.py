@@ -13,8 +13,8 @@ from evenhand.cli.terminal import remark
 from evenhand.errors import InputError, listing
 
 if TYPE_CHECKING:
+    from evenhand.data.feature_types import FeatureTypes
     from evenhand.data.log import Log
-    from evenhand.data.profiles import FeatureTypes
 
 LogFile = Annotated[Path, Argument(metavar="LOG", help="The log: CSV, Parquet, JSON Lines or xlsx.")]
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder that 'evenhand fit' wrote.")]
@@ -79,9 +79,9 @@ def read_log(
     log: Path, columns: list[str] | None, features: FeatureTypes | None = None, **tables: Any
 ) -> Log:
     """Read the log, and show how it was understood. `features` are those of a model that will meet it."""
-    from evenhand.data.reader import Reader
-    from evenhand.data.reading import read_with
-    from evenhand.data.roles import Roles
+    from evenhand.io.reader import Reader
+    from evenhand.io.reading import read_with
+    from evenhand.io.roles import Roles
 
     named = assignments(columns, "--column")
     roles: dict[str, Any] = dict(named) | {"feature": [name for role, name in named if role == "feature"]}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.errors import InputError
-from evenhand.files.models import REPORT, holds_model, model_files, refuse_model_file
+from evenhand.io.model_files import REPORT, holds_model, model_files, refuse_model_file
 
 _OUTPUTS = ("out", "report")  # Every other path that a command is given is an input.
 # What a command with inputs writes when its --out is a folder.
@@ -60,7 +60,7 @@ def _inputs(given: dict[str, Any]) -> Iterator[Path]:
 
 def _files_written(command: str, out: Path) -> list[Path]:
     if command == "export":
-        from evenhand.study.exporting import exported_files
+        from evenhand.methods.exporting import exported_files
 
         return exported_files(out)
     return [out, *(out / name for name in _FILES_IN_FOLDER.get(command, ()))]

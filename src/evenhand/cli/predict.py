@@ -23,7 +23,7 @@ def score(
     as_json: o.Json = False,
 ) -> None:
     """Score pairs of a user and an item."""
-    from evenhand.study.loading import load
+    from evenhand.model.loading import load
 
     deliver([load(model).score(pairs, users=users, items=items)], out, as_json, "scores")
 
@@ -57,7 +57,7 @@ def recommend(
 ) -> None:
     """List each user's best items."""
     from evenhand.cluster.session import on_cluster
-    from evenhand.study.loading import load
+    from evenhand.model.loading import load
 
     loaded = load(model).with_newcomers(users=users, items=items)
     batches = loaded.recommend_batches(
@@ -86,8 +86,8 @@ def export(
     as_json: o.Json = False,
 ) -> None:
     """Write the serving part as ONNX, or the factors for a vector index."""
-    from evenhand.study import exporting
-    from evenhand.study.loading import load
+    from evenhand.methods import exporting
+    from evenhand.model.loading import load
 
     files = exporting.export(load(model), out)
     show_json({"files": files}) if as_json else remark(f"Wrote {' and '.join(map(str, files))}.")

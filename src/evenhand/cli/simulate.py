@@ -31,9 +31,9 @@ def simulate(
 ) -> None:
     """Write a log with a known truth, run the feedback loop, or test estimators on your ratings."""
     from evenhand import worlds
-    from evenhand.data.writing import write_table
-    from evenhand.study.loop import Loop
-    from evenhand.study.semisynthetic import completed, experiment
+    from evenhand.experiments.loop import Loop
+    from evenhand.experiments.semisynthetic import completed, experiment
+    from evenhand.io.writing import write_table
 
     if world == "loop" or (world not in worlds.WORLDS and Path(world).exists()):
         table = (

@@ -98,7 +98,7 @@ def deliver(
     """
     import polars as pl
 
-    from evenhand.data.writing import ID_COLUMNS, write_csv, write_table
+    from evenhand.io.writing import ID_COLUMNS, write_csv, write_table
 
     exact = ID_COLUMNS if exact is None else exact
     rows = fallbacks = 0

@@ -18,12 +18,12 @@ import numpy as np
 
 from evenhand.arrays import Ints, Mask
 from evenhand.cluster.executor import RayExecutor, fetch, submit
-from evenhand.data.events import Events
-from evenhand.data.log import SAMPLE_ROWS, Log, Rows
-from evenhand.data.reader import Reader
-from evenhand.data.repeats import without_repeats
+from evenhand.data.log import SUBSAMPLE_ROWS, Log, Rows
 from evenhand.errors import InputError
-from evenhand.solver.grid import SIDES, Block, Grid, Side, grids, spans
+from evenhand.io.events import Events
+from evenhand.io.reader import Reader
+from evenhand.io.repeats import without_repeats
+from evenhand.kernels.solver.grid import SIDES, Block, Grid, Side, grids, spans
 
 ROWS_PER_PART = 4_000_000
 
@@ -41,7 +41,7 @@ class ShardedLog(Log):
         executor = RayExecutor()
         users, items, lows, highs = zip(*executor.map(_totals, parts, log.shape), strict=True)
         counts = np.sum(users, axis=0), np.sum(items, axis=0)
-        sample = _in_order(executor.map(Rows.thinned, parts, SAMPLE_ROWS / counts[0].sum()))
+        sample = _in_order(executor.map(Rows.thinned, parts, SUBSAMPLE_ROWS / counts[0].sum()))
         ends = Log(**_fields(log, rows=Rows(np.zeros(2), np.zeros(2), np.array([min(lows), max(highs)]))))
         grids[sample] = Grid(
             [_regrouped(parts, side, spans(counts[side]), Block.of) for side in SIDES], executor, log.shape
@@ -60,7 +60,7 @@ class ShardedLog(Log):
         return self.counts[1]
 
     @cached_property
-    def sample(self) -> Rows:
+    def subsample(self) -> Rows:
         return self.rows
 
     def take(self, which: Ints | Mask) -> Log:

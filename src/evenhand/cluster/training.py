@@ -14,8 +14,8 @@ from torch import distributed
 
 from evenhand.cluster.executor import RayExecutor, fetch
 from evenhand.errors import InputError
-from evenhand.neural.runtime import Tensor, nn, torch
-from evenhand.neural.trainer import Schedule, Trainer, trained
+from evenhand.methods.neural.pytorch.runtime import Tensor, nn, torch
+from evenhand.methods.neural.pytorch.trainer import Schedule, Trainer, trained
 
 MERGE_EVERY = 8  # steps
 

@@ -1,1 +1,1 @@
-"""Logs and their side tables. Files are read and checked here, once."""
+"""The schema, the log and its side tables, as codes and arrays."""

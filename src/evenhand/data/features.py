@@ -10,9 +10,9 @@ import polars as pl
 from pydantic import BaseModel
 
 from evenhand.arrays import Floats, Ints
+from evenhand.data.cells import parse_numbers
 from evenhand.data.log import Log
 from evenhand.data.profiles import Profiles, exploded
-from evenhand.data.values import parse_numbers
 from evenhand.data.vocabulary import as_text
 from evenhand.errors import InputError
 

@@ -10,9 +10,8 @@ from typing import Any, ClassVar, Literal, TypeAlias
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats, Ints, Mask
-from evenhand.data.frames import Kind
-from evenhand.data.lists import pair_keys
+from evenhand.arrays import Floats, Ints, Kind, Mask
+from evenhand.data.csr import pair_keys
 from evenhand.data.profiles import Profiles
 from evenhand.data.social import Graph
 from evenhand.data.vocabulary import Vocabulary
@@ -20,7 +19,7 @@ from evenhand.data.vocabulary import Vocabulary
 Feedback: TypeAlias = Literal["ratings", "impressions", "positives"]
 
 ANYONE = "anyone"  # the one user of a log with no user column
-SAMPLE_ROWS = 500_000
+SUBSAMPLE_ROWS = 500_000
 
 
 def scrambled(keys: Ints) -> Ints:
@@ -70,7 +69,7 @@ class Rows:
         """Each row's position. With none, every row is in the top slot."""
         return np.zeros(len(self), np.int16) if self.position is None else self.position
 
-    def lots(self, seed: int = 0) -> Floats:
+    def hashed_uniforms(self, seed: int = 0) -> Floats:
         """A number in [0, 1) for each row, as if drawn at random, that row order and sharding cannot change."""
         keys = scrambled(self.pair_keys().view(np.uint64) ^ scrambled(np.array([seed])))
         if self.time is not None:
@@ -85,7 +84,7 @@ class Rows:
         for start in range(0, len(self), 2**15):  # pieces that stay in the cache
             part = slice(start, start + 2**15)
             piece = Rows(self.user[part], self.item[part], self.outcome[part], time=_part(self.time, part))
-            kept.append(start + np.flatnonzero(piece.lots(seed=2**40) < share))
+            kept.append(start + np.flatnonzero(piece.hashed_uniforms(seed=2**40) < share))
         return self.take(np.concatenate(kept))
 
     @classmethod
@@ -153,11 +152,11 @@ class Log:
         return np.bincount(self.rows.item, minlength=len(self.items))
 
     @cached_property
-    def sample(self) -> Rows:
+    def subsample(self) -> Rows:
         """Enough rows to fit a small table on: all of them, unless the log is large."""
-        thinned = self.rows.thinned(SAMPLE_ROWS / len(self))
+        thinned = self.rows.thinned(SUBSAMPLE_ROWS / len(self))
         # Thinning keeps or drops a pair's repeats together, which fails if there are only a few pairs.
-        return thinned if len(thinned) > SAMPLE_ROWS / 2 or len(self) <= SAMPLE_ROWS else self.rows
+        return thinned if len(thinned) > SUBSAMPLE_ROWS / 2 or len(self) <= SUBSAMPLE_ROWS else self.rows
 
     @cached_property
     def scale(self) -> tuple[float, float]:

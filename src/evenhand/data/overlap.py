@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Mask
-from evenhand.data.lists import among
+from evenhand.data.csr import among
 from evenhand.data.log import Log, Rows
 
 

@@ -8,16 +8,15 @@ import polars as pl
 
 from evenhand.arrays import Floats, Mask
 from evenhand.data.log import Log, Rows
-from evenhand.data.reading import as_log
 from evenhand.errors import InputError, unknown_name
 
 By: TypeAlias = Literal["random", "user", "time", "latest"]
 FEW_PAIRS = 50
 
 
-def lots(log: Log, rows: Rows, seed: int) -> Floats:
+def split_draws(log: Log, rows: Rows, seed: int) -> Floats:
     """A random number in [0, 1) for each row. A pair's repeats share one, unless pairs are few."""
-    drawn = replace(rows, time=None).lots(seed)
+    drawn = replace(rows, time=None).hashed_uniforms(seed)
     if log.anonymous or len(np.unique(drawn[:100_000])) < min(FEW_PAIRS, len(rows)):
         return np.random.default_rng(seed).permutation(len(rows)) / len(rows)
     return drawn
@@ -35,13 +34,15 @@ def split(log: Log, by: By = "random", test: float = 0.2, seed: int = 0) -> tupl
         raise unknown_name("way to split", by, get_args(By))
     if not 0 < test < 1:
         raise InputError(f"test is a share between 0 and 1, not {test}.")
-    rows = as_log(log).rows
+    if log.is_sharded:
+        raise InputError("This needs the log on one machine. Read it outside `on_cluster`.")
+    rows = log.rows
     if by in ("time", "latest"):
         if rows.time is None:
             raise InputError("The log has no time column. Name it with --column time=NAME.")
         turn = np.nan_to_num(rows.time, nan=-np.inf)
     else:
-        turn = lots(log, rows, seed)
+        turn = split_draws(log, rows, seed)
     if by == "random":
         held = turn < test
     elif by == "time":

@@ -8,19 +8,19 @@ from typing import Any, Literal
 import numpy as np
 
 from evenhand.arrays import Floats, Mask
+from evenhand.data.feature_types import FeatureType
 from evenhand.data.log import Log
-from evenhand.data.profiles import FeatureType
-from evenhand.data.reader import Reader
-from evenhand.data.reading import as_log
-from evenhand.data.roles import Roles
-from evenhand.data.table import Source
 from evenhand.errors import InputError, listing, unknown_name
-from evenhand.evaluation.bench import Bench, Plan
-from evenhand.evaluation.measures import Measure, default_threshold
+from evenhand.evaluation.metric import Metric, default_threshold
 from evenhand.evaluation.policy import policy_value
 from evenhand.evaluation.results import Evaluation
 from evenhand.evaluation.scorefile import ScoreFile, read_score_file
 from evenhand.evaluation.sources import scores_for, widened
+from evenhand.evaluation.testset import EvaluationOptions, TestSet
+from evenhand.io.reader import Reader
+from evenhand.io.reading import as_log
+from evenhand.io.roles import Roles
+from evenhand.io.table import Source
 from evenhand.model.model import Model
 from evenhand.propensity import PropensityChoice
 
@@ -98,25 +98,27 @@ def evaluate(
     sources = [scores_for(one, log) for one in given]
     files = [one for one in given if isinstance(one, ScoreFile)]
     threshold = default_threshold(log) if relevant is None else relevant
-    plan = Plan(sources, _estimators(estimators), threshold, candidates, propensity, clip, seed)
-    benches = _benches(plan, log)
+    options = EvaluationOptions(
+        sources, _estimators(estimators), threshold, candidates, propensity, clip, seed
+    )
+    test_sets = _test_sets(options, log)
     cohorts = _cohorts(log, by)
 
-    result = Evaluation([], {"threshold": threshold, "seed": seed, "by": by}, plan.notes)
+    result = Evaluation([], {"threshold": threshold, "seed": seed, "by": by}, options.notes)
     if files:
         result.protocol["score_columns"] = [file.column for file in files]
-    for measure in _measures(log, metrics, benches):
+    for measure in _measures(log, metrics, test_sets):
         found = len(result.estimates)
-        for bench in benches:
-            bench.add_estimates(measure, cohorts, result)
+        for test_set in test_sets:
+            test_set.add_estimates(measure, cohorts, result)
         if metrics and len(result.estimates) == found:
             raise InputError(
-                f"These rows and estimators cannot give {measure}. {' '.join(plan.notes)}".strip()
+                f"These rows and estimators cannot give {measure}. {' '.join(options.notes)}".strip()
             )
     if not result.estimates:
-        raise InputError(f"Nothing could be estimated. {' '.join(plan.notes)}")
-    result.protocol.update({bench.name: bench.protocol() for bench in benches})
-    plan.notes.extend(file.in_words() for file in files)
+        raise InputError(f"Nothing could be estimated. {' '.join(options.notes)}")
+    result.protocol.update({test_set.name: test_set.protocol() for test_set in test_sets})
+    options.notes.extend(file.in_words() for file in files)
     return result
 
 
@@ -126,14 +128,18 @@ def features_of(*sources: Any) -> dict[str, FeatureType]:
     return {name: kind for model in models for name, kind in model.about.features.items()}
 
 
-def _benches(plan: Plan, log: Log) -> list[Bench]:
-    benches = [Bench(plan, log, is_sample) for is_sample in (True, False) if log.random or not is_sample]
-    scored = [bench for bench in benches if bench.is_scored]
+def _test_sets(options: EvaluationOptions, log: Log) -> list[TestSet]:
+    test_sets = [
+        TestSet(options, log, is_random_sample)
+        for is_random_sample in (True, False)
+        if log.random or not is_random_sample
+    ]
+    scored = [test_set for test_set in test_sets if test_set.is_scored]
     # A table of just the log's rows says nothing of the sample's, and the reverse. Lists are judged by both.
-    kept = [bench for bench in benches if bench.is_scored or bench.ranks_all or not scored]
-    for bench in benches:
-        if bench not in kept:
-            plan.note(f"Most rows of the {bench.name} have no score, so it is not used.")
+    kept = [test_set for test_set in test_sets if test_set.is_scored or test_set.ranks_all or not scored]
+    for test_set in test_sets:
+        if test_set not in kept:
+            options.note(f"Most rows of the {test_set.name} have no score, so it is not used.")
     return kept
 
 
@@ -145,12 +151,12 @@ def _estimators(given: str | Sequence[str] | None) -> set[str]:
     return {name.lower() for name in names}
 
 
-def _measures(log: Log, metrics: str | Sequence[str] | None, benches: Sequence[Bench]) -> list[Measure]:
-    scores = np.concatenate([score for bench in benches for score in bench.scores])
-    on_scale, plan = _is_on_scale(scores[~np.isnan(scores)], log), benches[0].plan
-    doubt = next(filter(None, (source.scale_doubt for source in plan.sources)), None)
+def _measures(log: Log, metrics: str | Sequence[str] | None, test_sets: Sequence[TestSet]) -> list[Metric]:
+    scores = np.concatenate([score for test_set in test_sets for score in test_set.scores])
+    on_scale, options = _is_on_scale(scores[~np.isnan(scores)], log), test_sets[0].options
+    doubt = next(filter(None, (source.scale_doubt for source in options.sources)), None)
     if metrics:
-        measures = list(dict.fromkeys(map(Measure.named, [metrics] if isinstance(metrics, str) else metrics)))
+        measures = list(dict.fromkeys(map(Metric.named, [metrics] if isinstance(metrics, str) else metrics)))
         for measure in measures:
             measure.check(log)
             if measure.is_error and doubt:
@@ -160,8 +166,8 @@ def _measures(log: Log, metrics: str | Sequence[str] | None, benches: Sequence[B
         return measures
     if (doubt or not on_scale) and log.feedback != "positives":
         on_scale, doubt = False, doubt or "The scores are not on the outcome's scale."
-        plan.note(f"{doubt} So only their order is judged.")
-    usual = map(Measure.named, _DEFAULT_METRICS[log.feedback])
+        options.note(f"{doubt} So only their order is judged.")
+    usual = map(Metric.named, _DEFAULT_METRICS[log.feedback])
     return [
         one for one in usual if (on_scale or not one.is_error) and not (log.anonymous and one.is_per_user)
     ]

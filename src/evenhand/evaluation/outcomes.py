@@ -9,11 +9,11 @@ import numpy as np
 from evenhand.arrays import Floats, Ints
 from evenhand.data.features import encoded_profiles
 from evenhand.data.log import Log, Rows
+from evenhand.kernels.solver.losses import SquaredLoss
+from evenhand.kernels.solver.risk import Risk
+from evenhand.kernels.solver.solver import Solver
+from evenhand.kernels.solver.sweep import blank_table, products
 from evenhand.progress import listening
-from evenhand.solver.losses import SquaredLoss
-from evenhand.solver.risk import Risk
-from evenhand.solver.solver import Solver
-from evenhand.solver.sweep import blank_table, products
 
 FOLDS = 2
 FACTORS = 14
@@ -54,7 +54,7 @@ class OutcomeModel:
         """A rating's fold belongs to its pair, observed or not. Each impression is a draw of its own."""
         if self.log.feedback == "impressions" or self.log.anonymous:
             return np.random.default_rng(self.seed).integers(FOLDS, size=len(rows))
-        return (replace(rows, time=None).lots(self.seed) * FOLDS).astype(int)
+        return (replace(rows, time=None).hashed_uniforms(self.seed) * FOLDS).astype(int)
 
     def predict(self, rows: Rows) -> Floats:
         fold, result = self.folds(rows), np.empty(len(rows))
@@ -70,8 +70,8 @@ def _factorised(log: Log, seed: int) -> tuple[Floats, Floats]:
     factors = 0 if log.anonymous else FACTORS
     if not len(log) or not log.rows.outcome.any():
         return blank_table(len(log.users), factors, 0), blank_table(len(log.items), factors, 1)
-    assert log.sample.propensity is not None
-    mean, unit = float(np.mean(1 / log.sample.propensity)), float(log.rows.outcome.std()) or 1.0
+    assert log.subsample.propensity is not None
+    mean, unit = float(np.mean(1 / log.subsample.propensity)), float(log.rows.outcome.std()) or 1.0
     risk = Risk(SquaredLoss(unit=unit), lambda rows: 1 / (np.asarray(rows.propensity) * mean))
     users, items = (matrix for _, matrix in encoded_profiles(log))
     with listening(None):

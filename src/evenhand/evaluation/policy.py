@@ -17,15 +17,15 @@ import polars as pl
 
 from evenhand.arrays import Floats, Ints, Mask
 from evenhand.data.log import Log
-from evenhand.data.pairs import read_pairs
-from evenhand.data.table import Source
 from evenhand.errors import InputError
 from evenhand.evaluation import estimators
 from evenhand.evaluation.intervals import Interval, Tally, Unseen, units_of
 from evenhand.evaluation.outcomes import OutcomeModel
 from evenhand.evaluation.results import Estimate, Evaluation
+from evenhand.io.pairs import read_pairs
+from evenhand.io.table import Source
+from evenhand.kernels.solver.sweep import products
 from evenhand.propensity import Evidence, effective_size
-from evenhand.solver.sweep import products
 
 ROUNDING = 0.01
 

@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints
-from evenhand.data.lists import pair_keys
+from evenhand.data.cells import parse_numbers
+from evenhand.data.csr import pair_keys
 from evenhand.data.log import ANYONE, Log
-from evenhand.data.pairs import Pairs, pairs_in
-from evenhand.data.roles import LOG_ROLES, Roles, missing_role, plain, usual_names
-from evenhand.data.table import Source, open_table
-from evenhand.data.values import parse_numbers
 from evenhand.errors import InputError, command, listing, unknown_name
+from evenhand.io.pairs import Pairs, pairs_in
+from evenhand.io.roles import LOG_ROLES, Roles, missing_role, plain, usual_names
+from evenhand.io.table import Source, open_table
 
 _PREDICTION = re.compile(r"pred|estim|hat$|score$|^prob|^p?ctr$")
 _RANK = re.compile(r"rank(ing)?$|^(rnk|rn|rownumber|order|排名)$")

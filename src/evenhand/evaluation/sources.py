@@ -10,14 +10,14 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints
-from evenhand.data.lists import pair_keys
+from evenhand.data.csr import pair_keys
 from evenhand.data.log import Log, Rows
-from evenhand.data.pairs import Pairs
 from evenhand.data.vocabulary import Coded, as_text
 from evenhand.errors import InputError
 from evenhand.evaluation.metrics import ranks
 from evenhand.evaluation.scorefile import ScoreFile
 from evenhand.evaluation.toplists import top_lists
+from evenhand.io.pairs import Pairs
 from evenhand.model.model import Model
 from evenhand.model.overlap import Overlap, follow_training, overlap
 from evenhand.propensity.position import has_slots, seen_by_slot

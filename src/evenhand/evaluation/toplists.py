@@ -6,14 +6,14 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints
-from evenhand.data.lists import Lists
+from evenhand.data.csr import CSRIndex
 from evenhand.data.log import Rows
 from evenhand.model.scorer import Scorer
 
 LISTED_AT_ONCE = 1_000_000
 
 
-def top_lists(scorer: Scorer, users: Ints, k: int, barred: Callable[[Ints], Lists]) -> pl.DataFrame:
+def top_lists(scorer: Scorer, users: Ints, k: int, barred: Callable[[Ints], CSRIndex]) -> pl.DataFrame:
     """User (an index into `users`), item and rank."""
     size, lists = max(1, LISTED_AT_ONCE // k), []
     for start in range(0, len(users), size):
@@ -35,6 +35,6 @@ def ranks_in(lists: pl.DataFrame, user: Ints, item: Ints) -> Floats:
     return found["rank"].fill_null(np.inf).to_numpy()
 
 
-def ranks_in_top(scorer: Scorer, rows: Rows, k: int, barred: Callable[[Ints], Lists]) -> Floats:
+def ranks_in_top(scorer: Scorer, rows: Rows, k: int, barred: Callable[[Ints], CSRIndex]) -> Floats:
     users, index = np.unique(rows.user, return_inverse=True)
     return ranks_in(top_lists(scorer, users, k, barred), index, rows.item)

@@ -12,7 +12,7 @@ from evenhand.data.levels import level_edges, level_of
 from evenhand.data.log import Log, Rows
 from evenhand.evaluation import estimators, metrics
 from evenhand.evaluation.intervals import Tally, Unseen, units_of
-from evenhand.evaluation.measures import POINTWISE, Loss, Measure, Scored
+from evenhand.evaluation.metric import POINTWISE, Loss, Metric, Scored
 from evenhand.evaluation.outcomes import OutcomeModel
 from evenhand.evaluation.sources import Scores
 from evenhand.propensity import Propensities
@@ -50,24 +50,22 @@ class Weighted:
             return self.propensities.source in ("logged", "popularity")
         return self.log.feedback == "ratings"
 
-    def tallies(self, measure: Measure, scored: Scored, source: Scores, wanted: set[str]) -> dict[str, Tally]:
-        if measure.base in POINTWISE:
-            value = POINTWISE[measure.base](scored.rows.outcome, scored.score)
-            unseen = scored.one_more_rare_outcome(POINTWISE[measure.base], 1 / self.chance)
+    def tallies(self, metric: Metric, scored: Scored, source: Scores, wanted: set[str]) -> dict[str, Tally]:
+        if metric.base in POINTWISE:
+            value = POINTWISE[metric.base](scored.rows.outcome, scored.score)
+            unseen = scored.one_more_rare_outcome(POINTWISE[metric.base], 1 / self.chance)
         elif (
-            measure.base in ("precision", "dcg")
-            and scored.rank is not None
-            and self.log.feedback == "ratings"
+            metric.base in ("precision", "dcg") and scored.rank is not None and self.log.feedback == "ratings"
         ):
-            value = len(self.log.items) * scored.relevant * _gain(measure, scored.rank)
+            value = len(self.log.items) * scored.relevant * _gain(metric, scored.rank)
             weight = scored.weighted(1 / self.chance).typical_weight(scored.relevant)
-            unseen = Unseen(0.0, len(self.log.items) * weight * float(_gain(measure, np.ones(1))[0]))
-        elif measure.base == "recall" and scored.rank is not None:
-            return {"snips": measure.weighted_recall(scored.weighted(scored.weight / self.chance))}
-        elif measure.k:
+            unseen = Unseen(0.0, len(self.log.items) * weight * float(_gain(metric, np.ones(1))[0]))
+        elif metric.base == "recall" and scored.rank is not None:
+            return {"snips": metric.weighted_recall(scored.weighted(scored.weight / self.chance))}
+        elif metric.k:
             return {}  # the other metrics of lists are not sums over pairs, so weights cannot debias them
         else:
-            return {"snips": measure.tally(scored.weighted(scored.weight / self.chance))}
+            return {"snips": metric.tally(scored.weighted(scored.weight / self.chance))}
         snips = estimators.snips(value, self.chance, self.unit, len(self.sizes))
         if not self.has_scale:
             return {"snips": self._leaning(snips, value).allowing(unseen)}
@@ -81,7 +79,7 @@ class Weighted:
         # dr would move items into slots where the log never had them, with no weights to correct that.
         if "dr" in wanted and not source.uses_own_curve:
             observed, totals = (
-                self._imputed_lists(measure, scored) if measure.k else self._imputed(measure, scored, source)
+                self._imputed_lists(metric, scored) if metric.k else self._imputed(metric, scored, source)
             )
             result["dr"] = self._leaning(estimators.doubly_robust(*rows, observed, totals), value - observed)
         return {name: tally.allowing(unseen) for name, tally in result.items()}
@@ -91,7 +89,7 @@ class Weighted:
         log = self.log
         if self.propensities.source != "naive_bayes" or log.random is None:
             return tally
-        edges = level_edges(log.sample.outcome)
+        edges = level_edges(log.subsample.outcome)
         level = level_of(log.rows.outcome, edges)
         means = np.bincount(level, value, len(edges) + 1) / np.maximum(
             np.bincount(level, minlength=len(edges) + 1), 1
@@ -119,8 +117,8 @@ class Weighted:
         drawn = replace(rows.take(like[unit]), item=item)
         return replace(drawn, user=unit) if units == len(self.log.users) else drawn, unit
 
-    def _imputed(self, measure: Measure, scored: Scored, source: Scores) -> tuple[Floats, Floats]:
-        loss, rows, (drawn, unit) = POINTWISE[measure.base], self.log.rows, self._drawn
+    def _imputed(self, metric: Metric, scored: Scored, source: Scores) -> tuple[Floats, Floats]:
+        loss, rows, (drawn, unit) = POINTWISE[metric.base], self.log.rows, self._drawn
         if source.covers_all_pairs:
             expected, guesses = self._expected(loss), self._outcomes
             observed = expected(guesses.predict(rows), scored.score)
@@ -148,19 +146,19 @@ class Weighted:
             sum((loss((mean + r).clip(low, high), score) for r in residuals), 0 * mean) / len(residuals)
         )
 
-    def _imputed_lists(self, measure: Measure, scored: Scored) -> tuple[Floats, Floats]:
+    def _imputed_lists(self, metric: Metric, scored: Scored) -> tuple[Floats, Floats]:
         assert scored.rank is not None
         assert scored.listed is not None
         guesses, items = self._model(scored.relevant.astype(np.float32)), len(self.log.items)
         user, item, rank = (column.to_numpy() for column in scored.listed.select("user", "item", "rank"))
         listed = Rows(user, item, rank).take(item >= 0)
-        everywhere = items * guesses.predict(listed).clip(0, 1) * _gain(measure, listed.outcome)
+        everywhere = items * guesses.predict(listed).clip(0, 1) * _gain(metric, listed.outcome)
         totals = np.bincount(listed.user, everywhere, len(self.log.users))
-        observed = items * guesses.predict(self.log.rows).clip(0, 1) * _gain(measure, scored.rank)
+        observed = items * guesses.predict(self.log.rows).clip(0, 1) * _gain(metric, scored.rank)
         return observed, totals if len(totals) == len(self.sizes) else np.full(
             len(self.sizes), totals.sum() / len(self.sizes)
         )
 
 
-def _gain(measure: Measure, rank: Floats) -> Floats:
-    return metrics.discount(rank, measure.k) if measure.base == "dcg" else (rank <= measure.k) / measure.k
+def _gain(metric: Metric, rank: Floats) -> Floats:
+    return metrics.discount(rank, metric.k) if metric.base == "dcg" else (rank <= metric.k) / metric.k

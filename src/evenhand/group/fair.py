@@ -12,7 +12,7 @@ from numba import njit
 
 from evenhand.arrays import Floats, Ints, Mask
 from evenhand.group.preferences import HATED, ROUNDING, Scales
-from evenhand.solver.memory import for_kernel
+from evenhand.kernels.memory import for_kernel
 
 TIE = 1e-9
 

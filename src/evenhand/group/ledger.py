@@ -17,17 +17,17 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from evenhand.arrays import Ints
-from evenhand.data.database import Schema
 from evenhand.data.vocabulary import id_text
-from evenhand.data.writing import replacing
 from evenhand.errors import unknown_name
+from evenhand.io.database import FileFormat
+from evenhand.io.writing import replacing
 
 if TYPE_CHECKING:
     from evenhand.group.plans import Plan
 
 WINDOW = 10
 REACTIONS = ("liked", "not-for-me")
-SCHEMA = Schema(
+FORMAT = FileFormat(
     "ledger",
     application=0x45484C47,
     version=1,
@@ -73,7 +73,7 @@ class Ledger:
         """Record what the group chose, and return the outing's number. A repeated `token` records nothing new."""
         offer = plan if isinstance(plan, Offer) else plan.offer
         item = offer.resolve(chose)
-        with SCHEMA.writing(Path(self.path)) as database:
+        with FORMAT.writing(Path(self.path)) as database:
             for (outing,) in database.execute(
                 "SELECT id FROM outings WHERE name = ? AND token = ?", [self.name, token]
             ):
@@ -104,7 +104,7 @@ class Ledger:
             if person is not None and id_text(person) not in last:
                 raise unknown_name(f"member of {self.name!r} with an outing named", person, last)
         answers = [reaction, considered, None if favoured is None else id_text(favoured)]
-        with SCHEMA.writing(Path(self.path)) as database:
+        with FORMAT.writing(Path(self.path)) as database:
             database.execute(
                 """UPDATE attendance SET reaction = coalesce(?, reaction), considered = coalesce(?, considered),
                 favoured = coalesce(?, favoured) WHERE outing = ? AND member = ?""",
@@ -166,7 +166,7 @@ class Ledger:
 
     def _attendance(self) -> list[sqlite3.Row]:
         query = "SELECT * FROM outings JOIN attendance ON outing = id WHERE name = ? ORDER BY id, attendance.rowid"
-        return SCHEMA.query(Path(self.path), query, [self.name])
+        return FORMAT.query(Path(self.path), query, [self.name])
 
 
 def _waits(rows: Sequence[sqlite3.Row]) -> dict[str, int]:

@@ -10,10 +10,6 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints, Mask
-from evenhand.data.pairs import id_list
-from evenhand.data.profiles import read_profiles
-from evenhand.data.roles import Roles
-from evenhand.data.table import Source
 from evenhand.data.vocabulary import Vocabulary, id_text
 from evenhand.errors import InputError
 from evenhand.executor import threads
@@ -25,6 +21,10 @@ from evenhand.group.promise import broken_promises
 from evenhand.group.rule import Occasion
 from evenhand.group.rules import rule_named
 from evenhand.group.sheets import read_scores
+from evenhand.io.pairs import id_list
+from evenhand.io.profiles import read_profiles
+from evenhand.io.roles import Roles
+from evenhand.io.table import Source
 from evenhand.model.model import Model, check_k
 
 MOST_MEMBERS = 100

@@ -6,10 +6,10 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from evenhand.arrays import Floats, Mask
-from evenhand.data.pairs import id_list
 from evenhand.data.vocabulary import Vocabulary
 from evenhand.errors import InputError, unknown_name
 from evenhand.group.preferences import Preferences
+from evenhand.io.pairs import id_list
 from evenhand.model.model import Model
 
 Seen: TypeAlias = Literal["anyone", "everyone", "keep"]

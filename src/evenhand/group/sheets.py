@@ -10,13 +10,14 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints
-from evenhand.data.pairs import pairs_in
-from evenhand.data.roles import SUMMARIES, Roles, plain
-from evenhand.data.table import Source, Table, open_table
-from evenhand.data.values import numbers, parse_numbers, refuse
+from evenhand.data.cells import parse_numbers
 from evenhand.data.vocabulary import Coded, Vocabulary, as_text
 from evenhand.errors import DataWarning, InputError, listing, unknown_name
 from evenhand.group.preferences import Preferences
+from evenhand.io.pairs import pairs_in
+from evenhand.io.roles import SUMMARIES, Roles, plain
+from evenhand.io.table import Source, Table, open_table
+from evenhand.io.values import numbers, refuse
 
 MOST_CELLS = 50_000_000
 _REMARKS = {"note", "notes", "comment", "comments", "remarks", "备注"}

@@ -22,11 +22,11 @@ from safetensors import numpy as safetensors
 
 from evenhand import __version__
 from evenhand.arrays import Floats
-from evenhand.data.writing import flush, replacing
 from evenhand.errors import InputError, command
-from evenhand.files.access import Access, create
-from evenhand.files.models import DATA_FILE as _DATA_FILE
-from evenhand.files.models import MANIFEST, REPORT, model_files
+from evenhand.io.access import Access, create
+from evenhand.io.model_files import DATA_FILE as _DATA_FILE
+from evenhand.io.model_files import MANIFEST, REPORT, model_files
+from evenhand.io.writing import flush, replacing
 
 FORMAT = "evenhand-model"
 VERSION = 2

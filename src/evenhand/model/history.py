@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from evenhand.arrays import Floats, Ints
-from evenhand.data.lists import Lists
+from evenhand.data.csr import CSRIndex
 from evenhand.data.log import Log, Rows, scrambled
 
 _ARRAYS = ("logged", "sampled", "user_counts", "item_counts", "shown", "period")
@@ -27,8 +27,8 @@ def outcome_prints(pair_prints: Ints, outcome: Floats) -> Ints:
 
 @dataclass(frozen=True)
 class History:
-    seen: Lists  # rated, or for impressions clicked
-    asked: Lists  # the same, from the random sample
+    seen: CSRIndex  # rated, or for impressions clicked
+    asked: CSRIndex  # the same, from the random sample
     logged: Ints  # sorted fingerprints of the impressions
     sampled: Ints  # the same of the random sample, if the fit looked at it
     user_counts: Ints
@@ -44,9 +44,9 @@ class History:
         repeats = log.feedback == "impressions" or anonymous
         timed = repeats and log.rows.time is not None
 
-        def lists(rows: Rows) -> Lists:
+        def lists(rows: Rows) -> CSRIndex:
             kept = (rows.outcome > 0) & (not anonymous) if repeats else slice(None)
-            return Lists.of(rows.user[kept], rows.item[kept], height)
+            return CSRIndex.of(rows.user[kept], rows.item[kept], height)
 
         def prints(rows: Rows) -> Ints:
             return fingerprints(rows, timed=timed)
@@ -61,7 +61,7 @@ class History:
             ends = np.array(log.each_part(_period))
             period = np.array([ends[:, 0].min(), ends[:, 1].max()])
         return cls(
-            Lists(
+            CSRIndex(
                 np.sum([part.starts for part in seen], axis=0),
                 np.concatenate([part.items for part in seen]) if len(seen) > 1 else seen[0].items,
             ),
@@ -84,7 +84,7 @@ class History:
             else self.item_counts
         )
 
-    def barred(self, users: Ints) -> Lists:
+    def barred(self, users: Ints) -> CSRIndex:
         seen = self.seen.take(users)
         return seen.merged(self.asked.take(users)) if len(self.asked.items) else seen
 
@@ -99,7 +99,9 @@ class History:
 
     @classmethod
     def restore(cls, arrays: dict[str, Ints]) -> History:
-        seen, asked = (Lists(arrays[f"{name}.starts"], arrays[f"{name}.items"]) for name in ("seen", "asked"))
+        seen, asked = (
+            CSRIndex(arrays[f"{name}.starts"], arrays[f"{name}.items"]) for name in ("seen", "asked")
+        )
         return cls(seen, asked, timed=bool(arrays["timed"][0]), **{name: arrays[name] for name in _ARRAYS})
 
 

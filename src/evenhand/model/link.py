@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from evenhand.arrays import Floats
-from evenhand.solver.losses import ORDINAL_GRID, LogLoss, Loss, OrdinalLoss
+from evenhand.kernels.solver.losses import ORDINAL_GRID, LogLoss, Loss, OrdinalLoss
 
 MARGIN = 0.002  # the share of the scale, at each end, into which all raw scores beyond the knots are squeezed
 

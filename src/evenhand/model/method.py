@@ -9,13 +9,13 @@ from pydantic import Field
 
 from evenhand.data.log import Feedback, Log
 from evenhand.data.overlap import apart_from_sample
-from evenhand.data.reading import as_log
-from evenhand.data.table import Source
 from evenhand.errors import InputError
+from evenhand.io.reading import as_log
+from evenhand.io.table import Source
+from evenhand.kernels.solver.grid import release
 from evenhand.model.model import Model
 from evenhand.model.scorer import Scorer
 from evenhand.settings import Settings
-from evenhand.solver.grid import release
 
 
 class Method(Settings):

@@ -12,14 +12,15 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from evenhand.arrays import Ints, Mask
-from evenhand.data.frames import Frame, Kind, to_kind
+from evenhand.arrays import Ints, Kind, Mask
+from evenhand.data.feature_types import FeatureType, feature_types
 from evenhand.data.log import Feedback, Log
-from evenhand.data.pairs import Pairs, id_list, read_pairs
-from evenhand.data.profiles import FeatureType, Profiles, feature_types
-from evenhand.data.table import Source
+from evenhand.data.profiles import Profiles
 from evenhand.data.vocabulary import Vocabulary, id_column
 from evenhand.errors import InputError
+from evenhand.io.frames import Frame, to_kind
+from evenhand.io.pairs import Pairs, id_list, read_pairs
+from evenhand.io.table import Source
 from evenhand.model import folder
 from evenhand.model.history import History
 from evenhand.model.scorer import Scorer
@@ -114,9 +115,9 @@ class Model:
 
     def recommend_batches(self, users: Any = None, k: int = 10, **options: Any) -> Iterator[pl.DataFrame]:
         """`recommend` as Polars frames of bounded size."""
-        from evenhand.model.ranking import Request
+        from evenhand.model.ranking import ListRequest
 
-        return Request.of(self, k, **options).batches(users)
+        return ListRequest.of(self, k, **options).batches(users)
 
     def reranked(self, **settings: Any) -> Model:
         """The same model, whose lists are re-ranked by default. It takes `popularity`, `floors` and `floors_by`."""

@@ -7,17 +7,19 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Ints
-from evenhand.data.lists import Lists
+from evenhand.data.csr import CSRIndex
+from evenhand.data.feature_types import feature_types
 from evenhand.data.log import Log, Rows
-from evenhand.data.profiles import Profiles, feature_types, read_profiles
-from evenhand.data.reader import Reader
-from evenhand.data.roles import Roles
-from evenhand.data.table import Source
+from evenhand.data.profiles import Profiles
 from evenhand.data.vocabulary import Vocabulary
 from evenhand.errors import DataWarning, InputError
+from evenhand.io.profiles import read_profiles
+from evenhand.io.reader import Reader
+from evenhand.io.roles import Roles
+from evenhand.io.table import Source
+from evenhand.kernels.solver.grid import ITEMS, USERS, Side
 from evenhand.model.history import fingerprints
 from evenhand.model.model import Model
-from evenhand.solver.grid import ITEMS, USERS, Side
 
 
 def with_profiles(model: Model, users: Source | None, items: Source | None) -> Model:
@@ -50,7 +52,7 @@ def fold_in(model: Model, source: Source | Log, alone: bool) -> Model:
     seen = rows.take(rows.outcome > 0) if model.about.feedback == "impressions" else rows
     history = replace(
         model.history,
-        seen=model.history.seen.merged(Lists.of(seen.user, seen.item, len(vocabulary))),
+        seen=model.history.seen.merged(CSRIndex.of(seen.user, seen.item, len(vocabulary))),
         user_counts=model.history.user_counts + np.bincount(rows.user, minlength=len(vocabulary)),
     )
     if alone:  # the users have new codes, so the old fingerprints would point at other people

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenhand.arrays import Floats, Ints, Mask
-from evenhand.data.lists import among
+from evenhand.data.csr import among
 from evenhand.data.log import Rows
 from evenhand.model.history import History, fingerprints, outcome_prints
 

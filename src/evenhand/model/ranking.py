@@ -13,13 +13,13 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Ints, Mask
-from evenhand.data.lists import Lists, among
+from evenhand.data.csr import CSRIndex, among
+from evenhand.data.feature_types import as_feature
 from evenhand.data.log import scrambled
-from evenhand.data.pairs import id_list, is_table
-from evenhand.data.profiles import as_feature
 from evenhand.data.vocabulary import as_text, id_column
 from evenhand.errors import InputError, unknown_name
 from evenhand.executor import in_waves
+from evenhand.io.pairs import id_list, is_table
 from evenhand.model.model import Model, check_k
 from evenhand.rerank.exploration import explored
 from evenhand.rerank.floors import quotas, reserved
@@ -32,7 +32,7 @@ Found = dict[str, Any]  # for each slot: row (whose list), code and score
 
 
 @dataclass(frozen=True)
-class Request:
+class ListRequest:
     model: Model
     k: int
     candidates: pl.DataFrame | None  # item, perhaps user, and features
@@ -56,7 +56,7 @@ class Request:
         explore: float = 0.0,
         seed: int | None = None,
         **reranking: Any,
-    ) -> Request:
+    ) -> ListRequest:
         for name in context or ():
             if not model.about.features:
                 raise InputError(f"This model has no context features, so it cannot use {name!r}.")
@@ -124,7 +124,7 @@ class Request:
             found = self._top(codes, np.arange(len(codes)), self.k, self.offered, barred)
         return self._explored(found, codes, barred, rng or self.rng) if self.explore else found
 
-    def _explored(self, found: Found, codes: Ints, barred: Lists, rng: np.random.Generator) -> Found:
+    def _explored(self, found: Found, codes: Ints, barred: CSRIndex, rng: np.random.Generator) -> Found:
         row, offered = (
             found["row"],
             np.arange(len(self.model.items)) if self.offered is None else self.offered,
@@ -161,13 +161,13 @@ class Request:
             offered = np.setdiff1d(every, items.encode(self.excluded["item"]))
         return offered
 
-    def barred(self, ids: Ids, codes: Ints) -> Lists:
+    def barred(self, ids: Ids, codes: Ints) -> CSRIndex:
         barred = self.model.history.barred(np.full_like(codes, -1) if self.include_seen else codes)
         if self.excluded is None or "user" not in self.excluded.columns:
             return barred
         pairs = _numbered(ids).join(self.excluded.with_columns(key=as_text(self.excluded["user"])), "key")
         item = self.model.items.encode(pairs["item"])
-        return barred.merged(Lists.of(pairs["row"].to_numpy()[item >= 0], item[item >= 0], len(ids)))
+        return barred.merged(CSRIndex.of(pairs["row"].to_numpy()[item >= 0], item[item >= 0], len(ids)))
 
     @property
     def _depth(self) -> int:
@@ -180,19 +180,19 @@ class Request:
     def _owed(self, ids: Ids) -> Ints:
         if not self.reranking.floors:
             return np.zeros((len(ids), 0), np.int64)
-        lots = (
+        draws = (
             scrambled(np.array([zlib.crc32(one.encode()) for one in _numbered(ids)["key"]], np.int64))
             / 2.0**64
         )
-        return quotas(self._floors[0], min(self.k, len(self.model.items)), lots)
+        return quotas(self._floors[0], min(self.k, len(self.model.items)), draws)
 
-    def _top(self, codes: Ints, rows: Ints, k: int, offered: Ints | None, barred: Lists) -> Found:
+    def _top(self, codes: Ints, rows: Ints, k: int, offered: Ints | None, barred: CSRIndex) -> Found:
         lists = barred if len(rows) == len(codes) else barred.take(rows)
         items, scores = self.model.scorer.top(codes[rows], k, offered, lists, self.context)
         row, place = np.nonzero(items >= 0)
         return {"row": rows[row], "code": items[row, place], "score": scores[row, place]}
 
-    def _pool(self, codes: Ints, barred: Lists, owed: Ints) -> pl.DataFrame:
+    def _pool(self, codes: Ints, barred: CSRIndex, owed: Ints) -> pl.DataFrame:
         """Each user's best items, and the best of each group that is owed a slot in their list."""
         parts = [pl.DataFrame(self._top(codes, np.arange(len(codes)), self._depth, self.offered, barred))]
         for items, slots in zip(self._floors[1], owed.T, strict=True):
@@ -206,7 +206,7 @@ class Request:
                 )
         return pl.concat(parts).unique(["row", "code"], keep="first", maintain_order=True)
 
-    def _among_candidates(self, ids: Ids, codes: Ints, barred: Lists) -> pl.DataFrame:
+    def _among_candidates(self, ids: Ids, codes: Ints, barred: CSRIndex) -> pl.DataFrame:
         assert self.candidates is not None
         model, pairs = self.model, self.candidates.with_columns(item_key=as_text(self.candidates["item"]))
         if "user" in pairs.columns:

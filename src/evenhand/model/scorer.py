@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints
-from evenhand.data.lists import Lists
+from evenhand.data.csr import CSRIndex
 from evenhand.data.log import Rows
 from evenhand.errors import InputError
-from evenhand.solver.grid import Side
+from evenhand.kernels.solver.grid import Side
 
 
 class Scorer(ABC):
@@ -55,7 +55,7 @@ class Scorer(ABC):
 
     @abstractmethod
     def top(
-        self, users: Ints, k: int, offered: Ints | None, barred: Lists, context: pl.DataFrame | None = None
+        self, users: Ints, k: int, offered: Ints | None, barred: CSRIndex, context: pl.DataFrame | None = None
     ) -> tuple[Ints, Floats]:
         """For each user, the best items and their scores, padded with item −1."""
 

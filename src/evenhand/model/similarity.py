@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from evenhand.errors import DataWarning, InputError, listing
+from evenhand.kernels.topk import Catalogue
 from evenhand.model.model import Model, check_k
-from evenhand.solver.topk import Catalogue
 
 
 def similar_items(model: Model, ids: pl.Series, k: int) -> pl.DataFrame:

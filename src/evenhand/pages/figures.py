@@ -6,12 +6,12 @@ import numpy as np
 
 from evenhand.biases.auditing import Audit
 from evenhand.biases.lists import ListAudit
-from evenhand.evaluation.measures import Measure
+from evenhand.evaluation.metric import Metric
 from evenhand.group.plans import Plan
 from evenhand.pages.charts import Chart, bars, intervals, lines
 from evenhand.propensity import propensities
 from evenhand.propensity.weights import in_words
-from evenhand.study.study import Study
+from evenhand.selection.study import Study
 
 MOST_BARS = 12
 WEIGHT_EDGES = (0.25, 0.5, 1, 2, 4, 8)
@@ -19,7 +19,7 @@ WEIGHT_EDGES = (0.25, 0.5, 1, 2, 4, 8)
 
 def of_study(study: Study) -> Iterator[Chart]:
     if named := {one.method: one.estimate for one in study.candidates if one.estimate}:
-        better = "Less" if Measure.named(study.metric or "mse").is_error else "More"
+        better = "Less" if Metric.named(study.metric or "mse").is_error else "More"
         caption = f"{study.metric} on rows that played no part in the choice, with 95% intervals. {better} is better."
         yield intervals("Candidates", caption, named, study.chosen)
 
@@ -49,7 +49,7 @@ def of_audit(audit: Audit) -> Iterator[Chart]:
         )
     chances = propensities(audit.log)
     counts = np.bincount(
-        np.searchsorted(WEIGHT_EDGES, chances.inverse()(audit.log.sample)), minlength=len(WEIGHT_EDGES) + 1
+        np.searchsorted(WEIGHT_EDGES, chances.inverse()(audit.log.subsample)), minlength=len(WEIGHT_EDGES) + 1
     )
     labels = [*(f"up to {edge:g}" for edge in WEIGHT_EDGES), f"over {WEIGHT_EDGES[-1]}"]
     yield bars(

@@ -10,13 +10,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evenhand import __version__
 from evenhand.biases.auditing import Audit
-from evenhand.data.writing import replacing
 from evenhand.errors import InputError
 from evenhand.evaluation.results import Evaluation
-from evenhand.files.models import REPORT, model_files
 from evenhand.group.plans import Plan
+from evenhand.io.model_files import REPORT, model_files
+from evenhand.io.writing import replacing
 from evenhand.pages import figures
-from evenhand.study.study import Study
+from evenhand.selection.study import Study
 
 Result = Audit | Study | Plan | Evaluation
 

@@ -32,7 +32,7 @@ _fitted: WeakKeyDictionary[Log, dict[str, Chance]] = WeakKeyDictionary()
 
 
 def best_source(log: Log) -> PropensityChoice:
-    if log.sample.propensity is not None:
+    if log.subsample.propensity is not None:
         return "logged"
     if log.feedback == "positives" or log.anonymous:
         return "popularity"

@@ -12,8 +12,8 @@ def naive_bayes(log: Log) -> Chance:
     """P(observed | y) = P(y | observed) · P(observed) / P(y), with P(y) from the random sample alone."""
     if log.random is None:
         raise InputError("Naive Bayes propensities need a random sample. Pass one with --random.")
-    edges = level_edges(log.sample.outcome)
-    ratio = level_shares(log.sample.outcome, edges) / level_shares(log.random.outcome, edges)
+    edges = level_edges(log.subsample.outcome)
+    ratio = level_shares(log.subsample.outcome, edges) / level_shares(log.random.outcome, edges)
     chance = ratio * len(log) / np.prod(log.shape, dtype=float)
     # An impression can recur, so there the rate may pass 1. Scaling it keeps the ratios.
     held = chance / max(chance.max(), 1) if log.feedback == "impressions" else np.minimum(chance, 1)

@@ -3,14 +3,14 @@
 import numpy as np
 
 from evenhand.arrays import Floats
-from evenhand.data.lists import Lists
+from evenhand.data.csr import CSRIndex
 from evenhand.data.log import Log, Rows
-from evenhand.graph.adjacency import Adjacency
+from evenhand.kernels.graph.adjacency import Adjacency
+from evenhand.kernels.solver.losses import sigmoid
+from evenhand.kernels.solver.sweep import products
 from evenhand.propensity.counts import naive_bayes
 from evenhand.propensity.logistic import contrast, offsets, regress
 from evenhand.propensity.weights import Chance
-from evenhand.solver.losses import sigmoid
-from evenhand.solver.sweep import products
 
 
 def exposure(log: Log, embedding: Floats | None) -> Chance:
@@ -22,7 +22,7 @@ def exposure(log: Log, embedding: Floats | None) -> Chance:
     assert log.social is not None
     links, had = (
         Adjacency.of(log.social, len(log.users)),
-        Lists.of(log.rows.user, log.rows.item, len(log.users)),
+        CSRIndex.of(log.rows.user, log.rows.item, len(log.users)),
     )
     own, counts, degrees = (
         (offsets(log.user_counts), offsets(log.item_counts)),
@@ -45,7 +45,7 @@ def exposure(log: Log, embedding: Floats | None) -> Chance:
         (np.zeros(5), 30.0) if pairs.outcome.all() else regress(design(pairs, pairs.outcome), pairs.outcome)
     )
     by_rating = naive_bayes(log) if log.random is not None and log.feedback != "positives" else None
-    typical = 1 / float(np.mean(1 / by_rating(log.sample))) if by_rating else 1.0
+    typical = 1 / float(np.mean(1 / by_rating(log.subsample))) if by_rating else 1.0
 
     def chance(rows: Rows) -> Floats:
         met = sigmoid(design(rows, 1.0) @ slopes + intercept + correction)

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from evenhand.arrays import Floats, Ints
+from evenhand.data.csr import among, pair_keys
 from evenhand.data.features import encoded_profiles
-from evenhand.data.lists import among, pair_keys
 from evenhand.data.log import Log, Rows
 from evenhand.executor import single_threaded_blas
+from evenhand.kernels.solver.losses import sigmoid
+from evenhand.kernels.solver.sweep import products
 from evenhand.propensity.weights import Chance
-from evenhand.solver.losses import sigmoid
-from evenhand.solver.sweep import products
 
 MOST_OBSERVED = 40_000
 UNOBSERVED_PER_ROW = 4
@@ -23,12 +23,12 @@ MOST_PER_ID = 6
 
 def contrast(log: Log) -> tuple[Rows, float]:
     """Observed pairs (outcome 1) beside unobserved ones (0), and the logit that undoes the sampling."""
-    observed = log.sample.thinned(MOST_OBSERVED / len(log.sample))
+    observed = log.subsample.thinned(MOST_OBSERVED / len(log.subsample))
     keys = np.unique(observed.pair_keys())
     rng = np.random.default_rng(0)
     user, item = (rng.integers(size, size=max(UNOBSERVED_PER_ROW * len(keys), 5000)) for size in log.shape)
     drawn = pair_keys(user, item)
-    unobserved = drawn[~among(drawn, np.sort(log.sample.pair_keys()))]
+    unobserved = drawn[~among(drawn, np.sort(log.subsample.pair_keys()))]
     pairs = np.concatenate([keys, unobserved])
     outcome = (np.arange(len(pairs)) < len(keys)).astype(np.float32)
     distinct = len(log) * len(keys) / max(len(observed), 1)

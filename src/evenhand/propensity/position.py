@@ -10,16 +10,16 @@ import numpy as np
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.log import Log, Rows
-from evenhand.data.reading import as_log
 from evenhand.data.splits import some_users
-from evenhand.data.table import Source
 from evenhand.errors import InputError
+from evenhand.io.reading import as_log
+from evenhand.io.table import Source
+from evenhand.kernels.solver.losses import seen_at
 from evenhand.progress import listening
 from evenhand.propensity import strata
 from evenhand.propensity.bands import LEAST_CLICKS, Z_FOR_TWO, LogRatios, Z, band_of_slot
 from evenhand.propensity.relevance import LEAST_SEEN, from_relevance_model
 from evenhand.propensity.weights import Chance
-from evenhand.solver.losses import seen_at
 
 MOST_MODELLED_ROWS = 400_000
 MOST_COUNTED_ROWS = 2_000_000

@@ -16,11 +16,11 @@ import numpy as np
 from evenhand.arrays import Floats, Ints
 from evenhand.data.features import encoded_profiles
 from evenhand.data.log import Log, Rows
+from evenhand.kernels.solver.losses import LogLoss, SquaredLoss, logit, sigmoid
+from evenhand.kernels.solver.risk import Risk
+from evenhand.kernels.solver.solver import Solver
+from evenhand.kernels.solver.sweep import products
 from evenhand.propensity.bands import LogRatios, Z
-from evenhand.solver.losses import LogLoss, SquaredLoss, logit, sigmoid
-from evenhand.solver.risk import Risk
-from evenhand.solver.solver import Solver
-from evenhand.solver.sweep import products
 
 FACTORS = 14
 SWEEPS = 16

@@ -4,10 +4,10 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.data.frames import Frame, to_kind
 from evenhand.data.log import Log
-from evenhand.data.reading import as_log, read
-from evenhand.data.table import Source, open_table
+from evenhand.io.frames import Frame, to_kind
+from evenhand.io.reading import as_log, read
+from evenhand.io.table import Source, open_table
 from evenhand.propensity.choice import PropensityChoice, propensities
 from evenhand.propensity.weights import Propensities
 

@@ -52,15 +52,17 @@ class Propensities:
     evidence: Evidence
     chance: Chance  # before clipping
     floor: float
-    sample: Floats  # the chances of the log's rows, or of a sample of them
+    subsample: Floats  # the chances of the log's rows, or of a subsample of them
     rows: int
 
     @classmethod
     def of(
         cls, source: str, evidence: Evidence, chance: Chance, log: Log, clip: float | None = None
     ) -> Propensities:
-        sample = chance(log.sample)
-        return cls(source, evidence, chance, safe_floor(sample) if clip is None else clip, sample, len(log))
+        subsample = chance(log.subsample)
+        return cls(
+            source, evidence, chance, safe_floor(subsample) if clip is None else clip, subsample, len(log)
+        )
 
     def clipped(self, rows: Rows) -> Floats:
         return np.maximum(self.chance(rows), self.floor)
@@ -68,16 +70,16 @@ class Propensities:
     def inverse(self, power: float = 1.0) -> Callable[[Rows], Floats]:
         """Weights 1 / p^power, scaled to a mean of 1. A power below 1 trades bias for variance."""
         chance, floor = self.chance, self.floor
-        mean = float(np.mean(np.maximum(self.sample, floor) ** -power, dtype=np.float64))
+        mean = float(np.mean(np.maximum(self.subsample, floor) ** -power, dtype=np.float64))
         return lambda rows: (np.maximum(chance(rows), floor) ** -power / mean).astype(np.float32, copy=False)
 
     def summary(self) -> dict[str, Any]:
-        share = effective_size(1 / np.maximum(self.sample, self.floor)) / len(self.sample)
+        share = effective_size(1 / np.maximum(self.subsample, self.floor)) / len(self.subsample)
         return {
             "source": self.source,
             "evidence": self.evidence,
             "floor": self.floor,
-            "clipped_share": float(np.mean(self.sample < self.floor)),
+            "clipped_share": float(np.mean(self.subsample < self.floor)),
             "effective_sample_size": share * self.rows,
             "rows": self.rows,
         }

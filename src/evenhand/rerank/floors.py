@@ -24,9 +24,9 @@ def floor_shares(floors: float | Mapping[str, float], groups: Mapping[str, Mask]
     return dict(floors)
 
 
-def quotas(shares: Mapping[str, float], k: int, lots: Floats) -> Ints:
+def quotas(shares: Mapping[str, float], k: int, draws: Floats) -> Ints:
     """Users × groups: slots owed. A fraction of a slot goes to that share of users, by each user's own lot."""
-    edges = np.floor(np.append(0, np.cumsum(list(shares.values()))) * k + lots[:, None] + 1e-9)
+    edges = np.floor(np.append(0, np.cumsum(list(shares.values()))) * k + draws[:, None] + 1e-9)
     return np.diff(np.minimum(edges, k), axis=1).astype(np.int64)
 
 

@@ -15,15 +15,15 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 
 from evenhand import __version__
-from evenhand.data.database import StorageError
 from evenhand.data.vocabulary import id_text
 from evenhand.errors import InputError
+from evenhand.io.database import StorageError
 from evenhand.serve.groups import group_routes
 from evenhand.serve.guard import Guard
-from evenhand.serve.lists import Lister
-from evenhand.serve.models import Loaded, Shelf
+from evenhand.serve.lists import ListBatcher
+from evenhand.serve.models import ModelHolder, ServedModel
 from evenhand.serve.scales import Scale
-from evenhand.serve.schemas import Click, Guest, Json, Listed, Pairs, Wanted
+from evenhand.serve.schemas import Click, Guest, Json, Listed, ScoredPairs, Wanted
 from evenhand.serve.store import Store
 
 POLL_SECONDS = 0.5
@@ -40,7 +40,7 @@ def create_app(
     seed: int | None = None,
 ) -> FastAPI:
     kept, registry = Store(store), CollectorRegistry()
-    shelf = Shelf(model, kept, {"explore": explore, "seed": seed})
+    holder = ModelHolder(model, kept, {"explore": explore, "seed": seed})
     reloads = Counter(
         "evenhand_model_reloads", "Changes of the model's folder.", ["result"], registry=registry
     )
@@ -48,8 +48,8 @@ def create_app(
     async def watch() -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            if await asyncio.to_thread(shelf.refresh):
-                reloads.labels("failed" if shelf.error else "loaded").inc()
+            if await asyncio.to_thread(holder.refresh):
+                reloads.labels("failed" if holder.error else "loaded").inc()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -66,27 +66,27 @@ def create_app(
 
     @app.get("/health")
     async def health() -> Json:
-        return {"status": "ok", "model": shelf.current is not None, "warning": shelf.error or None}
+        return {"status": "ok", "model": holder.current is not None, "warning": holder.error or None}
 
-    _add_user_routes(app, shelf, kept)
+    _add_user_routes(app, holder, kept)
 
     @app.get("/metrics", response_class=Response)
     async def metrics() -> Response:
         """For Prometheus."""
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
-    app.include_router(group_routes(shelf, ledger))
+    app.include_router(group_routes(holder, ledger))
     _add_page(app)
     return app
 
 
-def _add_user_routes(app: FastAPI, shelf: Shelf, store: Store) -> None:
-    lister = Lister(store)
+def _add_user_routes(app: FastAPI, holder: ModelHolder, store: Store) -> None:
+    batcher = ListBatcher(store)
 
-    def loaded() -> Loaded:
-        if shelf.current is None:
+    def loaded() -> ServedModel:
+        if holder.current is None:
             raise HTTPException(409, "No model is being served. Start with: evenhand serve MODEL")
-        return shelf.current
+        return holder.current
 
     wanted = {"required": True, "content": {"application/json": {"schema": Wanted.model_json_schema()}}}
 
@@ -94,10 +94,10 @@ def _add_user_routes(app: FastAPI, shelf: Shelf, store: Store) -> None:
     async def recommend(request: Request) -> Response:
         """A user's best items. An unknown user gets a fallback list."""
         body = Wanted.model_validate_json(await request.body())  # in one step, as this route is the busy one
-        return _json(await lister.recommend(loaded(), body.user, body.k))
+        return _json(await batcher.recommend(loaded(), body.user, body.k))
 
     @app.post("/score")
-    def score(body: Pairs) -> Json:
+    def score(body: ScoredPairs) -> Json:
         """Scores for pairs, in the order given."""
         current, scores = loaded(), [dict(pair) for pair in body.pairs]
         sources = [current.serving(pair.user) for pair in body.pairs]
@@ -121,8 +121,8 @@ def _add_user_routes(app: FastAPI, shelf: Shelf, store: Store) -> None:
             current.check_guest, body.user, pl.DataFrame(rows, ["user", "item", "rating"], orient="row")
         )
         await store.rate(rows, Scale.of(current.model))
-        await asyncio.to_thread(shelf.refresh_guests)
-        return _json(await lister.recommend(loaded(), body.user, body.k))
+        await asyncio.to_thread(holder.refresh_guests)
+        return _json(await batcher.recommend(loaded(), body.user, body.k))
 
     @app.post("/feedback")
     async def feedback(body: Click) -> Json:

@@ -9,20 +9,20 @@ from fastapi import APIRouter, HTTPException, Query
 from evenhand.data.vocabulary import id_text
 from evenhand.errors import InputError
 from evenhand.group import Ledger, plan
-from evenhand.serve.models import Shelf
+from evenhand.serve.models import ModelHolder
 from evenhand.serve.schemas import Choice, Group, Json, Survey, Text
 
 SUGGESTIONS = 8
 Search = Annotated[str, Query(max_length=200)]
 
 
-def group_routes(shelf: Shelf, ledger: Path) -> APIRouter:
+def group_routes(holder: ModelHolder, ledger: Path) -> APIRouter:
     routes = APIRouter(tags=["groups"])
 
     @routes.post("/group")
     def group(body: Group) -> Json:
         """Plan a list. It changes no turns; recording a choice does."""
-        loaded, names, ratings = shelf.current, list(map(id_text, body.members)), None
+        loaded, names, ratings = holder.current, list(map(id_text, body.members)), None
         veto = body.veto
         if body.scores is not None:
             cells = [
@@ -77,7 +77,7 @@ def group_routes(shelf: Shelf, ledger: Path) -> APIRouter:
     @routes.get("/about")
     def about() -> Json:
         """What the page needs to know of the model, if there is one."""
-        if (loaded := shelf.current) is None:
+        if (loaded := holder.current) is None:
             return {"model": None}
         facts = loaded.model.about
         return {
@@ -91,15 +91,15 @@ def group_routes(shelf: Shelf, ledger: Path) -> APIRouter:
     @routes.get("/users")
     def users(q: Search = "") -> Json:
         """A few user ids that start with `q`."""
-        known = pl.Series([], dtype=pl.String) if shelf.current is None else shelf.current.model.users.text
+        known = pl.Series([], dtype=pl.String) if holder.current is None else holder.current.model.users.text
         return {"users": known.filter(known.str.starts_with(q)).head(SUGGESTIONS).to_list()}
 
     @routes.get("/items")
     def items(q: Search = "") -> Json:
         """The best known items whose title holds `q`, for a guest to rate."""
-        if shelf.current is None:
+        if holder.current is None:
             return {"items": []}
         matches = pl.col("title").str.to_lowercase().str.contains(q.lower(), literal=True)
-        return {"items": shelf.current.catalogue.filter(matches).head(SUGGESTIONS).to_dicts()}
+        return {"items": holder.current.catalogue.filter(matches).head(SUGGESTIONS).to_dicts()}
 
     return routes

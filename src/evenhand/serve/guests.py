@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from evenhand.data.lists import Lists
+from evenhand.data.csr import CSRIndex
 from evenhand.data.log import Log, Rows
 from evenhand.data.vocabulary import Vocabulary
 from evenhand.model.model import Model
@@ -42,7 +42,7 @@ def guest_model(model: Model, ratings: pl.DataFrame) -> Model:
     taught = rows.take(ratings["teaches"].to_numpy())
     log = Log(taught, users, model.items, model.about.feedback, stated_scale=model.about.scale)
     folded = model.fold_in(log, alone=True)
-    history = replace(folded.history, asked=folded.history.asked.merged(Lists.of(user, item, len(users))))
+    history = replace(folded.history, asked=folded.history.asked.merged(CSRIndex.of(user, item, len(users))))
     # Re-ranking must go by what is popular with everyone, not with the guests.
     vars(history)["popularity"] = model.history.popularity
     return replace(folded, history=history)

@@ -10,18 +10,20 @@ from time import time
 from typing import Any
 
 from evenhand.data.vocabulary import id_text
-from evenhand.serve.models import Loaded
+from evenhand.serve.models import ServedModel
 from evenhand.serve.store import Store
 
 Answer = dict[str, Any]
 
 
-class Lister:
+class ListBatcher:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._waiting: dict[tuple[Loaded, int], list[tuple[Any, asyncio.Future[Answer]]]] = defaultdict(list)
+        self._waiting: dict[tuple[ServedModel, int], list[tuple[Any, asyncio.Future[Answer]]]] = defaultdict(
+            list
+        )
 
-    async def recommend(self, loaded: Loaded, user: Any, k: int) -> Answer:
+    async def recommend(self, loaded: ServedModel, user: Any, k: int) -> Answer:
         loop, loaded = asyncio.get_running_loop(), loaded.serving(user)
         if loaded.model.scorer.kind != "factors":  # a network takes long enough to need a thread
             answer = (await asyncio.to_thread(answers, loaded, [user], k))[0]
@@ -56,7 +58,7 @@ class Lister:
                     done.set_exception(result) if isinstance(result, Exception) else done.set_result(result)
 
 
-def answers(loaded: Loaded, users: list[Any], k: int) -> list[Answer]:
+def answers(loaded: ServedModel, users: list[Any], k: int) -> list[Answer]:
     model, ids = loaded.model, loaded.item_ids
     codes = model.users.encode(users)
     found = replace(loaded.request, k=k).found(users, codes)

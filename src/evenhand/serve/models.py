@@ -14,30 +14,30 @@ import polars as pl
 
 from evenhand.data.vocabulary import id_text
 from evenhand.errors import InputError
+from evenhand.model.loading import load
 from evenhand.model.model import Model
-from evenhand.model.ranking import Request
+from evenhand.model.ranking import ListRequest
 from evenhand.serve.guests import guest_model, guest_ratings
 from evenhand.serve.store import Store
-from evenhand.study.loading import load
 
 WARM_UP = 16  # users; enough to load the top-k kernel
 logger = logging.getLogger("uvicorn.error")
 
 
 @dataclass(frozen=True, eq=False)
-class Loaded:
+class ServedModel:
     """A model with its ids and titles as Python lists, so that a response needs no frame."""
 
     model: Model
     item_ids: list[Any]
     titles: list[str | None] | None
-    request: Request
-    guests: Loaded | None = None
+    request: ListRequest
+    guests: ServedModel | None = None
     guest_ratings: pl.DataFrame | None = None
 
     @classmethod
-    def of(cls, model: Model, options: dict[str, Any]) -> Loaded:
-        titles, request = model.titles(model.items.ids), Request.of(model, 1, **options)
+    def of(cls, model: Model, options: dict[str, Any]) -> ServedModel:
+        titles, request = model.titles(model.items.ids), ListRequest.of(model, 1, **options)
         request.found(
             [""] * WARM_UP, np.full(WARM_UP, -1, np.int32)
         )  # so that no request waits for a compiler
@@ -48,7 +48,7 @@ class Loaded:
             request,
         )
 
-    def serving(self, user: Any) -> Loaded:
+    def serving(self, user: Any) -> ServedModel:
         return self.guests if self.guests and self.guests.model.users.encode([user])[0] >= 0 else self
 
     @cached_property
@@ -71,13 +71,13 @@ class Loaded:
         self.model.fold_in(ratings, alone=True)
 
 
-class Shelf:
+class ModelHolder:
     """`current` is swapped in one step, so a request sees the old model or the new one, never a gap."""
 
     def __init__(self, path: Path | None, store: Store, options: dict[str, Any]) -> None:
         self.path, self.store, self.options, self.error = path, store, options, ""
         self._lock, self._stamp = Lock(), self._stamp_now()
-        self.current = None if path is None else self._with_guests(Loaded.of(load(path), options))
+        self.current = None if path is None else self._with_guests(ServedModel.of(load(path), options))
 
     def refresh(self) -> bool:
         """Load the model if its folder has changed. A broken one leaves the old in place."""
@@ -85,7 +85,7 @@ class Shelf:
             return False
         self._stamp = stamp
         try:
-            fresh = Loaded.of(load(self.path), self.options)
+            fresh = ServedModel.of(load(self.path), self.options)
             with self._lock:
                 self.current, self.error = self._with_guests(fresh), ""
         except Exception as error:  # whatever is wrong with it, the service must go on
@@ -97,9 +97,9 @@ class Shelf:
         with self._lock:
             self.current = self.current and self._with_guests(self.current)
 
-    def _with_guests(self, loaded: Loaded) -> Loaded:
+    def _with_guests(self, loaded: ServedModel) -> ServedModel:
         ratings = guest_ratings(loaded.model, self.store.guests())
-        guests = Loaded.of(guest_model(loaded.model, ratings), self.options) if len(ratings) else None
+        guests = ServedModel.of(guest_model(loaded.model, ratings), self.options) if len(ratings) else None
         return replace(loaded, guests=guests, guest_ratings=ratings)
 
     def _stamp_now(self) -> Any:

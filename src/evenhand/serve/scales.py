@@ -12,7 +12,7 @@ import polars as pl
 from evenhand.arrays import Floats
 from evenhand.data.log import Feedback, Log, Rows
 from evenhand.data.vocabulary import Vocabulary
-from evenhand.evaluation.measures import default_threshold
+from evenhand.evaluation.metric import default_threshold
 from evenhand.model.model import Model
 
 USUAL_TOPS = (1, 5, 10, 100)

@@ -29,7 +29,7 @@ class Pair(Body):
     item: Id
 
 
-class Pairs(Body):
+class ScoredPairs(Body):
     pairs: list[Pair] = Field(min_length=1, max_length=MOST_PAIRS)
 
 

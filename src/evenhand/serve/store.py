@@ -13,9 +13,9 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.data.database import Schema
-from evenhand.data.writing import write_table
 from evenhand.errors import InputError
+from evenhand.io.database import FileFormat
+from evenhand.io.writing import write_table
 from evenhand.serve.scales import Scale, inferred_scales
 
 GuestRow = tuple[str, str, float, str, float, float]  # user, item, rating, and the rating's scale
@@ -38,7 +38,7 @@ def _add_scales(database: sqlite3.Connection) -> None:
     database.executemany(_RATE, rows)
 
 
-SCHEMA = Schema(
+FORMAT = FileFormat(
     "service log",
     application=0x45485356,
     version=2,
@@ -76,9 +76,9 @@ class Store:
     def guests(self) -> list[GuestRow]:
         """The latest ratings. Reading them also shows early that the file is usable."""
         latest = "SELECT * FROM guests ORDER BY rowid DESC"
-        rows = SCHEMA.query(self.path, f"{latest} LIMIT ?", [MOST_GUEST_ROWS])
+        rows = FORMAT.query(self.path, f"{latest} LIMIT ?", [MOST_GUEST_ROWS])
         if rows and "feedback" not in dict(rows[0]):
-            return _with_scales(SCHEMA.query(self.path, latest))[:MOST_GUEST_ROWS]
+            return _with_scales(FORMAT.query(self.path, latest))[:MOST_GUEST_ROWS]
         return [tuple(row) for row in rows]
 
     async def show(self, rows: list[tuple[Any, ...]]) -> None:
@@ -118,19 +118,19 @@ class Store:
 
     def _commit(self, writes: list[Write]) -> list[int]:
         if self._database is None:
-            with SCHEMA.writing(self.path):
-                self._database = SCHEMA.connect(self.path)
+            with FORMAT.writing(self.path):
+                self._database = FORMAT.connect(self.path)
             self._database.execute(
                 "PRAGMA journal_mode = WAL"
             )  # so that an export does not hold up the service
-        with SCHEMA.transaction(self._database, self.path):
+        with FORMAT.transaction(self._database, self.path):
             # A cursor must not outlive this thread's turn: freeing it resets a statement that may be in use.
             return [write(self._database).rowcount for write in writes]
 
 
 def collect(store: Path, folder: Path, settle: float = 0.0) -> dict[str, int]:
     """Write log.csv and random.csv, leaving out lists of the last `settle` seconds, whose clicks may be yet to come."""
-    if not SCHEMA.query(store, "SELECT 1 FROM shown LIMIT 1"):
+    if not FORMAT.query(store, "SELECT 1 FROM shown LIMIT 1"):
         raise InputError(f"{store} holds no lists. Collect some with: evenhand serve MODEL --explore 0.1")
     for name in ("log", "random"):
         if (path := folder / f"{name}.csv").exists():
@@ -150,7 +150,7 @@ def collect(store: Path, folder: Path, settle: float = 0.0) -> dict[str, int]:
             if not rows:
                 return
 
-    with closing(SCHEMA.connect(store)) as database:
+    with closing(FORMAT.connect(store)) as database:
         database.row_factory = None
         database.execute("BEGIN")  # both files from one moment
         for name in counts:

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from evenhand.solver.losses import sigmoid
+from evenhand.kernels.solver.losses import sigmoid
 from evenhand.worlds.world import World, bands, pairs, tastes
 
 

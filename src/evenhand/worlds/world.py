@@ -10,9 +10,9 @@ import polars as pl
 
 from evenhand.arrays import Floats, Ints, Mask
 from evenhand.data.log import Log
-from evenhand.data.reading import read
-from evenhand.data.writing import write_table
 from evenhand.errors import InputError
+from evenhand.io.reading import read
+from evenhand.io.writing import write_table
 
 MOST_PAIRS = 50_000_000
 TEST_ITEMS = 40

@@ -1,0 +1,79 @@
+"""Whether a feature is a number, a label or a list of labels."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Literal, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Floats
+from evenhand.data.cells import BLANKS, DATED, parse_numbers, parse_times
+from evenhand.data.vocabulary import Coded, as_text
+from evenhand.errors import InputError
+
+FeatureType: TypeAlias = Literal["number", "label", "labels"]
+FeatureTypes: TypeAlias = Mapping[str, FeatureType]
+
+MOST_NUMERIC_LABELS = 20
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|code|zip))$|[a-z]Id$|^(?i:zip_?code|post_?code)$")
+_LIST_NAME = re.compile(r"tag|genre|categor|keyword|topic|类别|类型")
+
+
+def feature_types(features: pl.DataFrame | None) -> dict[str, FeatureType]:
+    def type_of(column: pl.Series) -> FeatureType:
+        if column.dtype.is_float():
+            return "number"
+        return "labels" if column.dtype == pl.List else "label"
+
+    return {} if features is None else {column.name: type_of(column) for column in features}
+
+
+def as_feature(column: pl.Series, types: FeatureTypes | None = None) -> pl.Series:
+    """A column as numbers, text or lists of text, the same whether it came typed or from a text file.
+
+    Its type is guessed only if `types` lacks it. A few rows would mislead: a lone "F" looks like false.
+    """
+    known = (types or {}).get(column.name)
+    if isinstance(column.dtype, pl.List | pl.Array):
+        return column.cast(pl.List(pl.String))
+    if column.dtype.is_nested():
+        raise InputError(f"The feature {column.name!r} is nested. Give each part a column of its own.")
+    is_listlike = bool(_LIST_NAME.search(column.name.casefold()))
+    may_be_number = known == "number" or (
+        known is None and not is_listlike and not _ID_NAME.search(column.name)
+    )
+    if may_be_number:
+        cells = column if column.dtype.is_float() else as_text(column)
+        if (values := _as_numbers(cells, must_be=known == "number")) is not None:
+            return pl.Series(column.name, values, nan_to_null=True)
+    text = as_text(column)
+    text = text.set(text.str.to_lowercase().is_in(BLANKS).fill_null(False), None)
+    separators = r"\s*[|;,]\s*" if is_listlike else r"\s*\|\s*"
+    if known == "labels" or (known is None and text.str.contains(separators).any()):
+        return text.str.replace_all(separators, "|").str.split("|")
+    return text
+
+
+def _as_numbers(cells: pl.Series, *, must_be: bool) -> Floats | None:
+    """Numbers, or dates as seconds. None for labels. One stray word must not turn a quantity into labels."""
+    coded = Coded(cells, np.arange(len(cells))) if cells.dtype.is_float() else Coded.of(cells)
+    dated = not cells.dtype.is_float() and coded.values.str.contains(DATED).sum() > len(coded.values) / 2
+    values, faulty = (parse_times if dated else parse_numbers)(coded.values)
+    if not faulty.any():
+        return values[coded.which]
+    if must_be:
+        raise InputError(
+            f"The model knows the feature {cells.name!r} as a number or a date, and "
+            f"{coded.values[int(faulty.argmax())]!r} is not one. Mend it, or leave it empty."
+        )
+    read = values[~faulty & ~np.isnan(values)]
+    if dated or (faulty.mean() <= 0.25 and (len(read) > MOST_NUMERIC_LABELS or (read % 1).any())):
+        kind, example = ("dates", "2024-01-31") if dated else ("numbers", "3.5")
+        raise InputError(
+            f"The feature {cells.name!r} holds {kind}, but {coded.values[int(faulty.argmax())]!r} is not plainly one. "
+            f"Write it as {example} or leave it empty; or, if these are labels, end the column's name in _code."
+        )
+    return None

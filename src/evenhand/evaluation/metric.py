@@ -1,0 +1,209 @@
+"""Metrics by name, and each one's tally over a set of scored rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Floats, Ints, Mask
+from evenhand.data.log import Log, Rows
+from evenhand.errors import InputError, unknown_name
+from evenhand.evaluation import metrics
+from evenhand.evaluation.intervals import Interval, Tally, Unseen, units_of
+
+Loss: TypeAlias = Callable[[Floats, Floats], Floats]  # of the outcome and the score
+
+POINTWISE: dict[str, Loss] = {
+    "mae": metrics.absolute_error,
+    "mse": metrics.squared_error,
+    "log_loss": metrics.log_loss,
+    "bias": metrics.signed_error,
+}
+AT_K = {
+    "precision": metrics.precision,
+    "recall": metrics.recall,
+    "dcg": metrics.dcg,
+    "ndcg": metrics.ndcg,
+    "uctr": metrics.clicked,
+}
+NAMES = (*POINTWISE, "calibration", "auc", "user_auc", *(f"{name}@K" for name in AT_K))
+UNSCORED = -np.inf  # the score of a row that a table lacks: it comes last, and stands in no list
+_ALIASES = {"logloss": "log_loss", "gauc": "user_auc", "ece": "calibration"}
+
+
+def default_threshold(log: Log) -> float:
+    """The least outcome that counts as relevant: 4 of 5 stars, and the like on other scales."""
+    low, high = log.scale
+    if log.feedback != "ratings":
+        return 0.5
+    return 4.0 if low >= 0 and 4 <= high <= 5 else low + 0.75 * (high - low)
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Rows with their scores."""
+
+    log: Log
+    rows: Rows
+    score: Floats
+    threshold: float
+    weight: Floats
+    rank: Floats | None = None  # among all candidates; without it, rows are ranked among their user's others
+    seen: Floats | None = None  # each row's chance of being looked at, to correct for position
+    listed: pl.DataFrame | None = None  # the top of each user's list, from which `rank` comes
+
+    @classmethod
+    def of(cls, log: Log, rows: Rows, score: Floats, threshold: float | None = None) -> Scored:
+        return cls(
+            log, rows, score, default_threshold(log) if threshold is None else threshold, np.ones(len(rows))
+        )
+
+    def weighted(self, weight: Floats) -> Scored:
+        return replace(self, weight=weight.astype(np.float64))
+
+    @cached_property
+    def relevant(self) -> Mask:
+        return self.rows.outcome >= self.threshold
+
+    @cached_property
+    def lists(self) -> tuple[Ints, Mask, Floats]:
+        """User, relevance and rank of each distinct pair."""
+        keys = self.rows.pair_keys()
+        _, first, pair = np.unique(keys, return_index=True, return_inverse=True)
+        user = self.rows.user[first]
+        relevant: Floats = np.bincount(pair, self.relevant) > 0
+        if self.seen is not None:
+            relevant = np.bincount(pair, self.relevant) / np.bincount(pair, self.seen)
+        if self.rank is not None:
+            return user, relevant, self.rank[first]
+        # Pairs are in item order here, so equal scores never take their order from the outcome.
+        score = self.score[first]
+        return user, relevant, np.where(score == UNSCORED, np.inf, metrics.ranks(user, score))
+
+    def mean(self, values: Floats) -> Tally:
+        return Tally.of(*units_of(self.log, self.rows), self.weight * values, self.weight)
+
+    def one_more_rare_outcome(self, loss: Loss, weight: Floats) -> Unseen | None:
+        """What it would add to the weighted loss if a row with no click had one, or the reverse if those are rarer."""
+        if self.log.feedback == "ratings":
+            return None
+        outcome = self.rows.outcome
+        rarer = np.full(len(outcome), outcome.mean() < 0.5, np.float32)
+        return Unseen.exactly(weight * (loss(rarer, self.score) - loss(outcome, self.score)))
+
+    def typical_weight(self, among: Mask) -> float:
+        """The weight of a typical one of the pairs that these rows stand for, or that all rows do if none."""
+        weight = self.weight[among] if self.weight[among].any() else self.weight
+        return float(weight @ weight / (weight.sum() or 1))
+
+
+@dataclass(frozen=True)
+class Metric:
+    base: str
+    k: int = 0
+
+    @classmethod
+    def named(cls, name: str) -> Metric:
+        base, at, k = name.strip().lower().replace("-", "_").partition("@")
+        base = _ALIASES.get(base, base)
+        if base in AT_K:
+            if at and not (k.isdecimal() and 0 < int(k) <= 100_000):
+                raise InputError(f"In {name!r}, the length after @ must be a whole number, as in {base}@10.")
+            return cls(base, int(k or 10))
+        if at or base not in NAMES:
+            raise unknown_name("metric", name, NAMES)
+        return cls(base)
+
+    def __str__(self) -> str:
+        return f"{self.base}@{self.k}" if self.k else self.base
+
+    @property
+    def is_error(self) -> bool:
+        """Whether less is better. Errors need scores on the outcome's scale; the others only their order."""
+        return self.base in POINTWISE or self.base == "calibration"
+
+    @property
+    def is_per_user(self) -> bool:
+        return bool(self.k) or self.base == "user_auc"
+
+    def interval(self, tally: Tally) -> Interval:
+        """Its ends stay within what the metric can be. A weighted value may still stray beyond."""
+        least = -np.inf if self.base == "bias" else 0.0
+        most = np.inf if self.is_error or self.base == "dcg" else 1.0
+        interval = tally.interval()
+        return interval.clipped(min(least, interval.value), max(most, interval.value))
+
+    def check(self, log: Log) -> None:
+        if self.base == "log_loss" and log.feedback == "ratings":
+            raise InputError("Log loss is for clicks. Use mse, or turn ratings into clicks with --threshold.")
+        if log.anonymous and self.is_per_user:
+            raise InputError(f"{self} ranks each user's items, but the log has no users. Use auc.")
+
+    def tally(self, scored: Scored) -> Tally:
+        """The weighted mean over rows, or for a metric of lists the plain mean over users."""
+        outcome, users = scored.rows.outcome, len(scored.log.users)
+        if scored.seen is not None and self.is_error:  # the click that the score implies in that slot
+            scored = replace(scored, score=scored.score * scored.seen)
+        elif scored.seen is not None and not self.k:  # a click in a slot that few see stands for several
+            scored = scored.weighted(scored.weight / np.where(scored.relevant, scored.seen, 1))
+        if self.base in POINTWISE:
+            loss = POINTWISE[self.base]
+            unseen = scored.one_more_rare_outcome(loss, scored.weight)
+            return scored.mean(loss(outcome, scored.score)).allowing(unseen)
+        if self.base == "calibration":
+            return _calibration(scored)
+        if self.base == "auc":
+            return _auc(scored)
+        if self.base == "user_auc":
+            return _user_auc(scored)
+        user, relevant, rank = scored.lists
+        values = AT_K[self.base](user, relevant, rank, self.k, users)
+        counts = ~np.isnan(values) & (np.bincount(user, minlength=users) > 0)
+        one_hit = 1 / self.k if self.base == "precision" else 1.0
+        return Tally(np.where(counts, values, 0), counts.astype(float), unseen=Unseen(0.0, one_hit, 1.0))
+
+    def weighted_recall(self, scored: Scored) -> Tally:
+        """The weighted share of relevant rows that are in their user's top k (Yang et al. 2018)."""
+        assert scored.rank is not None
+        weight = scored.typical_weight(scored.relevant)
+        hits = scored.weighted(scored.weight * scored.relevant).mean(scored.rank <= self.k)
+        return hits.allowing(Unseen(0.0, weight, weight))
+
+
+def _calibration(scored: Scored) -> Tally:
+    outcome, score, weight = scored.rows.outcome, scored.score, scored.weight
+    tally = scored.mean(metrics.calibration_error(outcome, score, weight))
+    # Even perfect scores miss each bin's mean by its noise, so the true error may be that much smaller.
+    noise = np.sqrt(np.bincount(metrics.calibration_bins(score), (weight * (score - outcome)) ** 2)).sum()
+    one_row = float(weight.max()) * (scored.log.scale[1] - scored.log.scale[0])
+    return tally.allowing(Unseen(-max(one_row, float(noise) / 4), one_row))
+
+
+def _auc(scored: Scored) -> Tally:
+    """Terms whose mean is the AUC and whose spread is DeLong's."""
+    relevant, weight = scored.relevant, scored.weight
+    if not (weight[relevant].any() and weight[~relevant].any()):
+        return scored.weighted(0 * weight).mean(weight)
+    placed = metrics.placements(relevant, scored.score, weight)
+    share = weight[relevant].sum() / weight.sum()
+    auc = np.average(placed[relevant], weights=weight[relevant])
+    # One more row of the rarer class could be placed anywhere.
+    rarer = relevant if share < 0.5 else ~relevant
+    pull = scored.typical_weight(rarer) / min(share, 1 - share)
+    terms = auc + (placed - auc) / np.where(relevant, share, 1 - share)
+    return scored.mean(terms).allowing(Unseen(-auc * pull, (1 - auc) * pull))
+
+
+def _user_auc(scored: Scored) -> Tally:
+    placed = metrics.placements(scored.relevant, scored.score, scored.weight, scored.rows.user)
+    counted = scored.weight * scored.relevant * ~np.isnan(placed)
+    each = Tally.of(scored.rows.user, len(scored.log.users), counted * np.nan_to_num(placed), counted)
+    counts = each.bottom > 0
+    return Tally(
+        each.top / np.where(counts, each.bottom, 1), counts.astype(float), unseen=Unseen(0.0, 1.0, 1.0)
+    )

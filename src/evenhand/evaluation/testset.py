@@ -1,0 +1,243 @@
+"""Which rows may judge a model, and every sound estimate from them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from evenhand.arrays import Floats, Mask
+from evenhand.data.csr import among
+from evenhand.data.log import Log
+from evenhand.data.splits import part_of
+from evenhand.evaluation.intervals import Interval, Tally, units_of
+from evenhand.evaluation.metric import UNSCORED, Metric, Scored
+from evenhand.evaluation.results import Estimate, Evaluation
+from evenhand.evaluation.sources import ModelScores, Scores
+from evenhand.evaluation.toplists import ranks_in
+from evenhand.evaluation.weighted import Weighted
+from evenhand.propensity import PropensityChoice, effective_size, propensities
+from evenhand.propensity.position import seen_by_slot, seen_in
+from evenhand.propensity.weights import GUESSED
+
+
+@dataclass(frozen=True)
+class EvaluationOptions:
+    sources: list[Scores]
+    estimators: set[str]
+    threshold: float
+    candidates: str
+    propensity: PropensityChoice
+    clip: float | None
+    seed: int
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+
+class TestSet:
+    """The log's rows or the random sample's, less those that a model was trained on."""
+
+    def __init__(self, options: EvaluationOptions, log: Log, is_random_sample: bool) -> None:
+        self.options, self.is_random_sample, self.name = (
+            options,
+            is_random_sample,
+            "random sample" if is_random_sample else "log",
+        )
+        self.whole = log
+        self.log = replace(log, rows=log.random) if is_random_sample and log.random else log
+        overlaps = [source.trained_on(self.log.rows) for source in options.sources]
+        used = np.logical_or.reduce([one.rows for one in overlaps])
+        self.held_out: bool | None = all(one.is_certain for one in overlaps) or None
+        self._all_rows, self._kept = self.log.rows, ~used
+        like = ""
+        if any(one.by_pair for one in overlaps):
+            like = ", or that have the same user and item and no time to show that they are new"
+        if used.all():
+            self.held_out, self._kept = False, used
+            options.note(
+                f"The {self.name} holds only rows that the model was trained on{like}, so figures from them "
+                "flatter it. Evaluate on new rows, or split the log before fitting."
+            )
+        elif used.any():
+            options.note(
+                f"Left out {used.sum():,} rows of the {self.name} that the model was trained on{like}."
+            )
+            self.log = part_of(self.log, ~used)
+        if self.held_out is None:
+            self._note_doubts()
+        self.scores = [source.score(self._all_rows)[self._kept] for source in options.sources]
+        self._weighted: dict[Log, Weighted] = {}
+
+    def _note_doubts(self) -> None:
+        """Say why it is not known whether the rows are held out."""
+        if all(isinstance(source, ModelScores) for source in self.options.sources):
+            self.options.note(
+                f"It is not known whether the rows of the {self.name} are held out. If they are training rows, "
+                "the figures flatter the model. Rows with the same columns and later times would settle it."
+            )
+        elif self.is_random_sample and not self.log.anonymous:
+            shared = among(self.log.rows.pair_keys(), np.sort(self.whole.rows.pair_keys())).sum()
+            if shared:
+                self.options.note(
+                    f"The log also has the user and item of {shared:,} of the {len(self.log):,} random rows. "
+                    "If the scores were learned from the log, those rows are not held out."
+                )
+
+    @cached_property
+    def is_scored(self) -> bool:
+        """Whether most of the rows have a score."""
+        return all(np.isnan(score).mean() <= 0.5 for score in self.scores)
+
+    @property
+    def ranks_all(self) -> bool:
+        """Whether lists are chosen from all scored items, rather than from each user's rows."""
+        if self.options.candidates != "auto":
+            return self.options.candidates == "all" and not self.is_random_sample
+        listed = all(source.ranks_unobserved for source in self.options.sources)
+        return not self.is_random_sample and (
+            self.log.feedback == "positives" or (self.log.feedback == "ratings" and listed)
+        )
+
+    @cached_property
+    def _with_errors(self) -> tuple[Log, list[Floats]] | None:
+        """The rows that have a score and what each source expects of them, unless most have none."""
+        expected = [source.expected(self._all_rows)[self._kept] for source in self.options.sources]
+        if any(source.uses_own_curve for source in self.options.sources):
+            self.options.note("This log does not show its position curve, so errors use the model's own.")
+        has = np.logical_and.reduce([~np.isnan(score) for score in expected])
+        if has.all():
+            return self.log, expected
+        enough = has.mean() >= 0.5
+        verdict = "errors leave them out" if enough else "that is too many to take errors from"
+        self.options.note(
+            f"{(~has).sum():,} of the {len(has):,} rows of the {self.name} have no score; {verdict}."
+        )
+        return (part_of(self.log, has), [score[has] for score in expected]) if enough else None
+
+    @cached_property
+    def _for_order(self) -> list[Floats]:
+        """Dropping rows with no score would reward a model for leaving out what it would miss."""
+        if missing := max(int(np.isnan(score).sum()) for score in self.scores):
+            self.options.note(
+                f"{missing:,} of the {len(self.log):,} rows of the {self.name} have no score, "
+                "so they count as not recommended."
+            )
+        return [np.where(np.isnan(score), UNSCORED, score) for score in self.scores]
+
+    def protocol(self) -> dict[str, Any]:
+        split = {True: "held out", False: "training rows", None: "not known"}[self.held_out]
+        sources = {one.propensities.source for one in self._weighted.values()}
+        candidates = "all" if self.ranks_all else "logged"
+        return {
+            "rows": len(self.log),
+            "split": split,
+            "candidates": candidates,
+            "propensities": min(sources, default=None),
+        }
+
+    def add_estimates(self, metric: Metric, cohorts: dict[str, Mask], result: Evaluation) -> None:
+        sides = list(self._scored(metric))
+        if not sides:
+            return
+        tallies, *rival = (
+            self._tallies(metric, *side) for side in zip(sides, self.options.sources, strict=True)
+        )
+        scored, source = sides[0], self.options.sources[0]
+        for name, tally in tallies.items():
+            result.estimates.append(self._estimate(metric, name, metric.interval(tally), scored))
+            if rival and name in rival[0]:
+                result.differences.append(self._estimate(metric, name, tally.minus(rival[0][name]), scored))
+        for cohort, users in cohorts.items():
+            theirs = users[scored.rows.user]
+            if theirs.any():
+                # These two compare rows with each other, so they must be worked out afresh.
+                afresh = metric.base in ("auc", "calibration")
+                own = self._tallies(metric, scored.weighted(theirs), source) if afresh else tallies
+                unit, units = units_of(scored.log, scored.rows)
+                for name, tally in own.items():
+                    within = users if len(tally.top) == len(users) else np.bincount(unit, theirs, units) > 0
+                    estimate = self._estimate(
+                        metric, name, metric.interval(tally.among(within)), scored, theirs
+                    )
+                    result.slices.append(replace(estimate, cohort=cohort))
+
+    def _scored(self, metric: Metric) -> Iterator[Scored]:
+        rows, threshold = self.log.rows, self.options.threshold
+        if metric.k and self.ranks_all:
+            for source, score in zip(self.options.sources, self.scores, strict=True):
+                listed = source.lists(metric.k, unseen=self.held_out is not False)
+                rank = ranks_in(listed, rows.user, rows.item)
+                yield replace(Scored.of(self.log, rows, score, threshold), rank=rank, listed=listed)
+        elif not self.is_random_sample and self.log.feedback == "positives":
+            return
+        elif not metric.is_error:
+            yield from (Scored.of(self.log, rows, score, threshold) for score in self._for_order)
+        elif self._with_errors:
+            log, scores = self._with_errors
+            yield from (Scored.of(log, log.rows, score, threshold) for score in scores)
+
+    def _weights(self, log: Log) -> Weighted:
+        if log not in self._weighted:
+            options = self.options
+            self._weighted[log] = made = Weighted(
+                log, propensities(log, options.propensity, options.clip), options.seed
+            )
+            covered = (1 / made.chance).sum() / made.sizes.sum()
+            if made.propensities.evidence == "estimated propensities":
+                options.note(GUESSED)
+            if made.has_scale and not 0.8 < covered < 1.25:
+                options.note(
+                    f"The weights stand for {covered:.0%} of all pairs, not 100%: some pairs can never be logged, "
+                    "or this is only part of a log. ips and clipped are off by that much; go by snips."
+                )
+        return self._weighted[log]
+
+    def _tallies(self, metric: Metric, scored: Scored, source: Scores) -> dict[str, Tally]:
+        wanted = self.options.estimators
+        tallies = {"direct" if self.is_random_sample else "naive": metric.tally(scored)}
+        if "position" in wanted and scored.rows.position is not None and seen_by_slot(self.whole):
+            tallies["position"] = metric.tally(replace(scored, seen=seen_in(self.whole, scored.rows)))
+        sound = not metric.k or (scored.rank is not None and source.ranks_unobserved)
+        if sound and not self.is_random_sample and wanted - {"direct", "naive", "position"}:
+            tallies |= self._weights(scored.log).tallies(metric, scored, source, wanted)
+        return {
+            name: tally for name, tally in tallies.items() if name in wanted and not np.isnan(tally.value)
+        }
+
+    def _estimate(
+        self,
+        metric: Metric,
+        name: str,
+        interval: Interval,
+        scored: Scored,
+        which: Mask | slice = slice(None),
+    ) -> Estimate:
+        rows = len(scored.score[which])
+        evidence: Any = "random sample" if self.is_random_sample else "biased log"
+        size, clipped = float(rows), 0.0
+        if name == "position":
+            evidence = evidence if self.is_random_sample else "estimated propensities"
+            size = float(seen_in(self.whole, scored.rows)[which].sum())  # the rows that were looked at
+        elif name not in ("direct", "naive"):
+            weighted = self._weights(scored.log)
+            chance, floor = weighted.chance[which], weighted.propensities.floor if name == "clipped" else 0
+            evidence, clipped = weighted.propensities.evidence, float(np.mean(chance < floor))
+            size = effective_size(1 / np.maximum(chance, floor))
+        return Estimate(
+            interval.value,
+            interval.low,
+            interval.high,
+            str(metric),
+            name,
+            evidence,
+            rows,
+            size,
+            clipped,
+            self.held_out,
+        )

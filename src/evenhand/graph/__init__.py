@@ -1,1 +1,0 @@
-"""The social graph as numbers: node2vec, and what friends have in common."""

@@ -1,0 +1,1 @@
+"""Files and frames in, tables out. Input is read and checked here, once."""

@@ -1,0 +1,91 @@
+"""SQLite files that carry their format and version, and keep every write that was acknowledged."""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from evenhand.errors import InputError
+
+BUSY_SECONDS = 60
+
+
+class StorageError(InputError):
+    """The file is at fault, not what was to be written."""
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    name: str
+    application: int
+    version: int
+    statements: tuple[str, ...]
+    # The step from each older version to the next. They run with the first write, so reading changes no file.
+    migrations: Mapping[int, Callable[[sqlite3.Connection], None]] = field(default_factory=dict)
+
+    @contextmanager
+    def writing(self, path: Path) -> Iterator[sqlite3.Connection]:
+        """One transaction, which creates the file and its tables if need be."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with self._explained(path), closing(self.connect(path)) as database, self.transaction(database, path):
+            yield database
+
+    def query(self, path: Path, query: str, values: Sequence[Any] = ()) -> list[sqlite3.Row]:
+        """A file that does not exist yet has no rows, and is not created. An older one is read as it is."""
+        if not path.exists():
+            return []
+        with self._explained(path), closing(self.connect(path)) as database:
+            database.execute("BEGIN")
+            return database.execute(query, values).fetchall() if self._version_of(database, path) else []
+
+    def connect(self, path: Path) -> sqlite3.Connection:
+        with self._explained(path):
+            database = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            database.row_factory = sqlite3.Row
+            database.execute("PRAGMA synchronous = FULL")
+            return database
+
+    @contextmanager
+    def transaction(self, database: sqlite3.Connection, path: Path) -> Iterator[None]:
+        with self._explained(path), database:
+            database.execute("BEGIN IMMEDIATE")
+            version = self._version_of(database, path)
+            if version == 0:
+                for statement in (*self.statements, f"PRAGMA application_id = {self.application}"):
+                    database.execute(statement)
+            else:
+                for older in range(version, self.version):
+                    self.migrations[older](database)
+            if version != self.version:
+                database.execute(f"PRAGMA user_version = {self.version}")
+            yield
+
+    def _version_of(self, database: sqlite3.Connection, path: Path) -> int:
+        """0 for a file that is still empty."""
+        application, version = database.execute(
+            "SELECT * FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if application == 0 and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+            return 0
+        if application != self.application:
+            raise InputError(f"{path} is not an Evenhand {self.name}. Name another file.")
+        if version > self.version:
+            raise InputError(f"{path} was written by a newer Evenhand. Upgrade to open it.")
+        return int(version)
+
+    @contextmanager
+    def _explained(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            raise StorageError(
+                f"Could not use the {self.name} {path}: {error}. Nothing was changed."
+            ) from error
+        except sqlite3.DatabaseError as error:
+            raise StorageError(
+                f"{path} is damaged, or is not a {self.name} ({error}). Restore it from a copy."
+            ) from error
+        except UnicodeEncodeError as error:
+            raise InputError(f"A name is not valid Unicode text: {error.object!r}.") from error

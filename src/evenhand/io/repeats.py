@@ -1,0 +1,45 @@
+"""Rows that repeat a user and an item."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Mask
+from evenhand.data.log import Log, Rows
+
+
+def without_repeats(rows: Rows, log: Log, *, is_random_sample: bool = False) -> Rows:
+    """Of a pair's ratings the latest counts, and its positives add up. Impressions all count."""
+    if log.feedback == "impressions" or log.anonymous or rows.position is not None:
+        return rows
+    return _latest_of_each_pair(rows, add_up=log.feedback == "positives" and not is_random_sample)
+
+
+def _latest_of_each_pair(rows: Rows, *, add_up: bool) -> Rows:
+    keys = rows.pair_keys()
+    keys.sort()
+    repeated = keys[1:][keys[1:] == keys[:-1]]
+    if not len(repeated):
+        return rows
+    keys = rows.pair_keys()
+    clashing = np.flatnonzero(pl.Series(keys).is_in(pl.Series(repeated).implode()).to_numpy())
+    # Without a time, a later line is a later rating. A row with no time counts as the oldest.
+    when = np.zeros(len(clashing)) if rows.time is None else np.nan_to_num(rows.time[clashing], nan=-np.inf)
+    clashing = clashing[np.lexsort((clashing, when, keys[clashing]))]
+    is_last = np.append(keys[clashing][1:] != keys[clashing][:-1], True)
+    outcome, pair = rows.outcome.copy(), np.cumsum(is_last) - is_last
+    if add_up:
+        outcome[clashing[is_last]] = np.bincount(pair, outcome[clashing])
+    if rows.random is not None:
+        # Or a random pair would leave the sample by being rated again, which depends on its rating.
+        random = rows.random.copy()
+        random[clashing[is_last]] = np.bincount(pair, random[clashing]) > 0
+        rows = replace(rows, random=random)
+    kept = np.ones(len(rows), bool)
+    kept[clashing[~is_last]] = False
+    return traced(replace(rows, outcome=outcome), kept)
+
+
+def traced(rows: Rows, kept: Mask) -> Rows:
+    return replace(rows.take(kept), origin=np.flatnonzero(kept) if rows.origin is None else rows.origin[kept])

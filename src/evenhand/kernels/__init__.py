@@ -1,0 +1,1 @@
+"""The numerical core: the solver, top-k and node2vec."""

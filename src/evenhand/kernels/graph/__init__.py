@@ -1,0 +1,1 @@
+"""node2vec: walks on a graph, and skip-gram over them."""

@@ -1,0 +1,1 @@
+"""The risk that every factor method minimises, and its solver."""

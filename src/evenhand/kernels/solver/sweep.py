@@ -1,0 +1,166 @@
+"""One half-step: solve every row of one side, block by block, with the other side held still."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from evenhand.arrays import Floats, Ints
+from evenhand.executor import Executor, threads
+from evenhand.kernels.memory import LANES, aligned_zeros, for_kernel, width_token
+from evenhand.kernels.solver.grid import Block, Side
+from evenhand.kernels.solver.risk import AllPairs, Risk
+
+SUMMED_ROWS = 8192
+
+
+def blank_table(height: int, factors: int, side: Side, dtype: Any = np.float32) -> Floats:
+    """Users are (p, b_u, 1) and items are (q, 1, b_i), padded with zeros, so a score is a dot product."""
+    table = aligned_zeros((height, -(-(factors + 2) // LANES) * LANES), dtype)
+    table[:, factors + 1 - side] = 1
+    return table
+
+
+def free_columns(factors: int, side: Side) -> Ints:
+    return np.array([*range(factors), factors + side])
+
+
+def products(left: Floats, right: Floats, first: Ints, second: Ints) -> Floats:
+    """left[first] · right[second], pair by pair."""
+    from evenhand.kernels.solver.kernel import pair_products
+
+    out = np.empty(len(first), left.dtype)
+    pair_products(left, right, for_kernel(first, np.int32), for_kernel(second, np.int32), out)
+    return out
+
+
+@dataclass(frozen=True)
+class WeightedBlock:
+    """A block with the parts of its coefficients that stay the same from sweep to sweep."""
+
+    block: Block
+    quadratic: Floats  # for a likelihood: the weights, and the parabola is taken afresh each time
+    linear: Floats | None
+
+    @classmethod
+    def of(cls, block: Block, risk: Risk) -> WeightedBlock:
+        rows = block.rows
+        weight = risk.weights(rows)
+        if risk.loss.is_likelihood:
+            return cls(block, weight, None)
+        return cls(block, *_coefficients(risk, rows, weight, weight))
+
+
+def _coefficients(risk: Risk, rows: Any, weight: Floats, scores: Floats) -> tuple[Floats, Floats]:
+    quadratic, linear = (weight * part for part in risk.loss.parabola(rows, scores))
+    if risk.correction is None:
+        return quadratic, linear
+    more_quadratic, more_linear = risk.correction(rows)
+    return quadratic + more_quadratic, linear + more_linear
+
+
+@dataclass(frozen=True)
+class HalfStep:
+    """All that a worker needs besides its block. Vectors are as wide as the tables."""
+
+    side: Side
+    table: Floats
+    others: Floats
+    free: Ints
+    ridge: Floats
+    pull: Floats  # the linear term of each row, or one row for all
+    growth: Floats | float = 0.0  # more ridge for each unit of a row's mass
+    prior_precision: Floats | None = None  # scales each row's ridge
+    all_pairs: Floats | None = None
+    gram: Floats | None = None
+    others_weight: float = 0.0
+    steps: int = 3
+    tolerance: float = 1e-3
+
+    def with_all_pairs(self, term: AllPairs | None) -> HalfStep:
+        if term is None:
+            return self
+        own, theirs = term.weights[self.side], term.weights[1 - self.side]
+        mine, labels = term.labels[self.side], term.labels[1 - self.side]
+
+        def moments(start: int) -> Floats:
+            part = slice(start, start + SUMMED_ROWS)
+            return np.hstack([self.others[part], labels[part]]).T @ (self.others[part] * theirs[part, None])
+
+        gram, towards = np.split(
+            np.sum(threads().map(moments, range(0, len(theirs), SUMMED_ROWS)), axis=0), [self.others.shape[1]]
+        )
+        pull = self.pull
+        if mine.any() and towards.any():
+            pull = np.dot(own[:, None] * mine, towards)
+            pull += self.pull
+        return replace(
+            self,
+            pull=pull,
+            all_pairs=own,
+            gram=gram,
+            others_weight=float(theirs.sum()),
+        )
+
+
+@dataclass(frozen=True)
+class Swept:
+    mass: Floats  # each row's total weight
+    unexplained: float  # Σ (gradient of an observed term)²
+
+
+def sweep(executor: Executor, blocks: list[Any], step: HalfStep, risk: Risk | None = None) -> Swept:
+    """Update `step.table` in place. A likelihood needs its `risk`, to take new parabolas."""
+    solved = executor.map(solve_block, blocks, step, risk and replace(risk, all_pairs=None))
+    for span, rows, _, _ in solved:
+        if not np.may_share_memory(rows, step.table):
+            step.table[span] = rows
+    return Swept(np.concatenate([mass for _, _, mass, _ in solved]), sum(error for *_, error in solved))
+
+
+def solve_block(
+    weighted: WeightedBlock, step: HalfStep, risk: Risk | None
+) -> tuple[slice, Floats, Floats, float]:
+    from evenhand.kernels.solver.kernel import solve_rows
+
+    block, dtype, width = weighted.block, step.table.dtype, step.table.shape[1]
+
+    def ready(array: Floats) -> Floats:
+        return for_kernel(array, dtype)
+
+    table, others = ready(step.table[block.span]), ready(step.others)
+    quadratic, linear = weighted.quadratic, weighted.linear
+    if linear is None:
+        assert risk is not None
+        rows = block.rows
+        scores = products(
+            table, others, (rows.user, rows.item)[block.side] - block.span.start, block.neighbours
+        )
+        quadratic, linear = _coefficients(risk, rows, quadratic, scores)
+    all_pairs = np.zeros(len(table), dtype) if step.all_pairs is None else ready(step.all_pairs[block.span])
+    gram = np.zeros((width, width), dtype) if step.gram is None else ready(step.gram)
+    columns = np.zeros((4, width), dtype)
+    columns[0, step.free], columns[1], columns[2], columns[3] = 1, step.ridge, step.growth, gram.diagonal()
+    mass = all_pairs * dtype.type(step.others_weight)
+    unexplained = solve_rows(
+        table,
+        others,
+        for_kernel(block.starts, np.int64),
+        for_kernel(block.neighbours, np.int32),
+        ready(quadratic),
+        ready(linear),
+        np.ones(len(table), dtype)
+        if step.prior_precision is None
+        else ready(step.prior_precision[block.span]),
+        all_pairs,
+        gram,
+        ready(step.pull if len(step.pull) == 1 else step.pull[block.span]),
+        columns,
+        step.steps,
+        step.tolerance,
+        mass,
+        width_token(width),
+    )
+    return block.span, table, mass, unexplained

@@ -1,0 +1,151 @@
+"""Scores from one factorisation, or from several joined into one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Floats, Ints
+from evenhand.data.csr import CSRIndex
+from evenhand.data.log import Rows
+from evenhand.kernels.dense_topk import best_in_table
+from evenhand.kernels.solver.grid import ITEMS, SIDES, USERS, Side
+from evenhand.kernels.solver.sweep import products
+from evenhand.methods.factor.factors import Factors, Recipe
+from evenhand.model.link import Link
+from evenhand.model.scorer import Scorer
+
+FEW_USERS = 8  # for so few, loading the kernel and packing the items would cost more than it saves
+
+
+@dataclass(frozen=True, eq=False)
+class FactorScorer(Scorer):
+    """link(offset + Σ share · part), where a part is p·q + b_u + b_i + c in its loss's own units."""
+
+    kind: ClassVar[str] = "factors"
+
+    parts: tuple[Factors, ...]
+    shares: tuple[float, ...]
+    link: Link
+    details: dict[str, Any] = field(default_factory=dict)
+    offset: float = 0.0
+
+    @classmethod
+    def joined(
+        cls, scorers: Sequence[Any], shares: Sequence[float], link: Link, details: dict[str, Any]
+    ) -> FactorScorer:
+        """Factor models average by setting their factors side by side."""
+        parts = tuple(part for scorer in scorers for part in scorer.parts)
+        scaled = tuple(
+            float(share * own) for scorer, share in zip(scorers, shares, strict=True) for own in scorer.shares
+        )
+        return cls(parts, scaled, link, details, float(np.dot(shares, [scorer.offset for scorer in scorers])))
+
+    @cached_property
+    def vectors(self) -> tuple[Floats, Floats]:
+        """For users and for items, whose dot product is the raw score. The last two columns are the biases."""
+        widths = [
+            1 + np.flatnonzero(part.table(ITEMS)[:, : part.recipe.factors].any(axis=0)).max(initial=-1)
+            for part in self.parts
+        ]
+        users, items = (
+            np.zeros((len(self.parts[0].table(side)), sum(widths) + 2), np.float32) for side in SIDES
+        )
+        level = self.offset
+        for part, share, width, end in zip(self.parts, self.shares, widths, np.cumsum(widths), strict=True):
+            weight = share * part.recipe.loss.unit
+            level += share * part.recipe.loss.centre
+            for side, table in zip(SIDES, (users, items), strict=True):
+                np.multiply(part.table(side)[:, :width], weight**0.5, out=table[:, end - width : end])
+                table[:, side - 2] += weight * part.table(side)[:, part.recipe.factors + side]
+        users[:, -2] += level
+        users[:, -1] = items[:, -2] = 1
+        return users, items
+
+    @cached_property
+    def _catalogue(self) -> Any:
+        return self._packed(np.arange(len(self.vectors[ITEMS]) - 1))
+
+    def _packed(self, offered: Ints) -> Any:
+        from evenhand.kernels.topk import Catalogue
+
+        return Catalogue.of(
+            self.vectors[ITEMS], offered, self.vectors[USERS][:: 1 + len(self.vectors[USERS]) // 2000]
+        )
+
+    def raw(self, user: Ints, item: Ints) -> Floats:
+        return products(*self.vectors, user, item)
+
+    def score(self, user: Ints, item: Ints, context: pl.DataFrame | None = None) -> Floats:
+        return self.link(self.raw(user, item))
+
+    def score_all(self, users: Ints) -> Floats:
+        return self.link(self.vectors[USERS][users] @ self.vectors[ITEMS][:-1].T)
+
+    def top(
+        self, users: Ints, k: int, offered: Ints | None, barred: CSRIndex, context: pl.DataFrame | None = None
+    ) -> tuple[Ints, Floats]:
+        people = self.vectors[USERS][users]
+        if len(users) <= FEW_USERS and (offered is not None or "_catalogue" not in vars(self)):
+            items, raw = best_in_table(people @ self.vectors[ITEMS][:-1].T, k, offered, barred)
+        else:
+            catalogue = self._catalogue if offered is None else self._packed(offered)
+            items, raw = catalogue.top(people, k, barred.starts, barred.items)
+        return items, self.link(np.where(items >= 0, raw, 0))
+
+    def inherent(self, user: Ints, item: Ints) -> Floats:
+        if not any("social" in part.arrays for part in self.parts):
+            return super().inherent(user, item)
+        social = sum(
+            share * part.social_share(user, item) for part, share in zip(self.parts, self.shares, strict=True)
+        )
+        return self.link(self.raw(user, item) - social)
+
+    def item_vectors(self) -> Floats:
+        tastes = self.vectors[ITEMS][:-1, :-2]
+        return tastes if tastes.shape[1] else np.zeros((len(tastes), 1), np.float32)
+
+    def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> FactorScorer:
+        return replace(self, parts=tuple(part.reindexed(side, old, features) for part in self.parts))
+
+    def folded_in(self, rows: Rows, features: pl.DataFrame | None) -> FactorScorer:
+        return replace(self, parts=tuple(part.folded_in(rows, features) for part in self.parts))
+
+    def deviation(self, user: int, rated: Ints, items: Ints) -> Floats:
+        # The parts learned from the same rows, so their errors add up rather than cancel.
+        spread = sum(
+            share * part.deviation(user, rated, items)
+            for part, share in zip(self.parts, self.shares, strict=True)
+        )
+        raw = self.raw(np.full(len(items), user), items)
+        return (self.link(raw + spread) - self.link(raw - spread)) / 2
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Floats]]:
+        spec = {
+            "parts": [part.recipe.model_dump(mode="json") for part in self.parts],
+            "shares": list(self.shares),
+            "offset": self.offset,
+            "link": self.link.model_dump(mode="json"),
+            "details": self.details,
+        }
+        return spec, {
+            f"{n}.{name}": array for n, part in enumerate(self.parts) for name, array in part.arrays.items()
+        }
+
+    @classmethod
+    def restore(cls, spec: dict[str, Any], arrays: dict[str, Floats]) -> FactorScorer:
+        parts = tuple(
+            Factors(
+                Recipe.model_validate(recipe),
+                {name.partition(".")[2]: array for name, array in arrays.items() if name.startswith(f"{n}.")},
+            )
+            for n, recipe in enumerate(spec["parts"])
+        )
+        return cls(
+            parts, tuple(spec["shares"]), Link.model_validate(spec["link"]), spec["details"], spec["offset"]
+        )

@@ -1,0 +1,1 @@
+"""Click models: a method is a head and a loss on a shared backbone."""

@@ -1,0 +1,26 @@
+from typing import ClassVar, Literal
+
+import polars as pl
+from pydantic import Field
+
+from evenhand.data.log import Rows
+from evenhand.methods.neural.fields import SLOT_FIELD
+from evenhand.methods.neural.method import ClickMethod
+
+
+class DeepFM(ClickMethod):
+    """The plain click model (Guo et al. 2017), and the baseline for the others."""
+
+    name: ClassVar[str] = "deepfm"
+
+    position: Literal["ignore", "feature"] = Field(
+        default="ignore", description="As a feature, it is fixed at the top slot when scoring."
+    )
+
+    def context(self, rows: Rows) -> pl.DataFrame | None:
+        given = super().context(rows)
+        if self.position == "ignore" or rows.position is None:
+            return given
+        return pl.DataFrame(
+            [*(() if given is None else given), pl.Series(SLOT_FIELD, rows.position).cast(pl.String)]
+        )

@@ -1,0 +1,222 @@
+"""What all click models share. A method itself only names its network."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import polars as pl
+from pydantic import Field, PositiveInt, field_serializer, field_validator
+
+from evenhand.arrays import Mask
+from evenhand.data.log import Feedback, Log, Rows
+from evenhand.errors import InputError
+from evenhand.kernels.solver.losses import logit
+from evenhand.methods.factor.method import SMALL_LOG
+from evenhand.methods.factor.naive import Naive
+from evenhand.methods.factor.scorer import FactorScorer
+from evenhand.methods.neural.fields import Layout, Owner
+from evenhand.model.method import Method
+from evenhand.model.scorer import Scorer
+from evenhand.propensity.position import seen_by_slot
+
+HELD_OUT_SHARE = 0.05
+MOST_HELD_OUT = 50_000
+
+
+class ClickMethod(Method):
+    reads: ClassVar[tuple[Feedback, ...]] = ("impressions",)
+    trials_in_auto: ClassVar[int] = 1
+
+    embedding: int = Field(default=16, ge=1, le=1024, description="The width of each field's embedding.")
+    hidden: tuple[PositiveInt, ...] = Field(default=(128, 64), description="The widths of the MLP's layers.")
+    backbone: Literal["deepfm", "mlp"] | Callable[..., Any] = Field(
+        default="deepfm",
+        description="Or your nn.Module, or a function of (fields, embedding) that makes one.",
+    )
+    batch: int | None = Field(
+        default=None, ge=1, description="Rows in a step. Left out, it grows with the log."
+    )
+    epochs: int = Field(default=20, ge=1, le=10_000, description="The most passes over the log.")
+    patience: int = Field(
+        default=2, ge=0, description="Fruitless epochs to bear. 0 turns early stopping off."
+    )
+    learning_rate: float = Field(default=0.003, gt=0, description="Adam's, for the towers.")
+    embedding_rate: float = Field(default=0.08, gt=0, description="Adagrad's, for the embeddings.")
+    regularization: float = Field(default=30.0, ge=0, description="The precision of an embedding's prior.")
+    warm_start: bool | None = Field(
+        default=None, description="Build on a factor fit. By default, unless `epochs` is given."
+    )
+    centre: bool = Field(
+        default=False, description="Treat each user's overall keenness as habit, and remove it."
+    )
+    features: bool = Field(
+        default=True, description="Use the user and item tables, and the log's named features."
+    )
+    device: str = Field(default="cpu", description="cpu or cuda, for training. Scoring is on the CPU.")
+    checkpoint: Path | None = Field(
+        default=None, description="A file that `fit` saves each epoch to, and resumes from."
+    )
+
+    @field_validator("hidden", mode="before")
+    @classmethod
+    def _widths(cls, given: Any) -> Any:
+        return (
+            given.replace("-", ",").split(",")
+            if isinstance(given, str)
+            else [given]
+            if isinstance(given, int)
+            else given
+        )
+
+    @field_serializer("backbone", when_used="json")
+    def _named(self, backbone: Any) -> str:
+        return (
+            backbone if isinstance(backbone, str) else getattr(backbone, "__name__", type(backbone).__name__)
+        )
+
+    def head(self, log: Log) -> dict[str, Any]:
+        """The network's name in `networks.NETWORKS`, and its own settings."""
+        return {"network": "single"}
+
+    def base(self, log: Log, taught: Callable[[Rows], Mask]) -> FactorScorer | None:
+        """Ids are sparse, and the solver's learned ridge fits them better than gradient steps do."""
+        if self.warm_start is False or (self.warm_start is None and "epochs" in self.model_fields_set):
+            return None
+        method = Naive(
+            factors=self.embedding, features=self.features, position=self.models_position(log), seed=self.seed
+        )
+        return method.scorer(method.solved(log.where(taught), method.risk(log)), {})
+
+    def models_position(self, log: Log) -> bool:
+        return False
+
+    def context(self, rows: Rows) -> pl.DataFrame | None:
+        return rows.context if self.features else None
+
+    def variants(self, log: Log) -> list[dict[str, Any]]:
+        return [{"regularization": 8.0}]
+
+    def trials(self, log: Log) -> list[Any]:
+        """Trials see other rows than the final fit, so they leave its checkpoint alone."""
+        return [trial.changed(checkpoint=None) if self.checkpoint else trial for trial in super().trials(log)]
+
+    def check(self, log: Log) -> None:
+        super().check(log)
+        from evenhand.methods.neural.pytorch.runtime import torch
+
+        if self.device != "cpu" and not (self.device.startswith("cuda") and torch.cuda.is_available()):
+            raise InputError(f"PyTorch finds no device {self.device!r} here. Use device=cpu.")
+
+    def train(self, log: Log, near: Scorer | None = None) -> Scorer:
+        from evenhand.methods.neural.pytorch.embedding import Embedding
+        from evenhand.methods.neural.pytorch.networks import NETWORKS
+        from evenhand.methods.neural.pytorch.runtime import torch
+        from evenhand.methods.neural.pytorch.scorer import ClickScorer
+        from evenhand.methods.neural.pytorch.trainer import Schedule, trained
+
+        layout, tables = self._layout(log)
+        share = min(HELD_OUT_SHARE, MOST_HELD_OUT / len(log)) if self.patience and self.epochs > 1 else 0
+
+        def held(rows: Rows) -> Mask:
+            count = int(share * len(rows))
+            return (
+                np.random.default_rng(self.seed).permutation(len(rows)) < count
+                if count
+                else np.zeros(len(rows), bool)
+            )
+
+        def columns(rows: Rows) -> dict[str, Any]:
+            return self._columns(layout, rows) | {"held": held(rows)}
+
+        base = self.base(log, lambda rows: ~held(rows))
+        spec: dict[str, Any] = self._spec(log, layout) | ({"level": 0.0} if base else {})
+        if base and "seen" in base.details:
+            spec["seen"] = base.details["seen"]
+        schedule = Schedule(
+            self.epochs,
+            self.batch or int(np.clip(len(log) // 200, 128, 4096)),
+            self.patience,
+            self.learning_rate,
+            self.embedding_rate,
+            self.regularization,
+            self.seed,
+            self.checkpoint,
+            self.model_dump_json(exclude={"epochs", "device", "checkpoint"}) + str(base is None),
+        )
+        with torch.random.fork_rng([]):
+            torch.manual_seed(self.seed)
+            embedding, network = Embedding(layout, self.embedding, tables), NETWORKS[spec["network"]](spec)
+            embedding.set_base(base.vectors if base else None)
+            modules = torch.nn.ModuleDict({"embedding": embedding, "network": network})
+            if log.is_sharded:
+                details = log.trained_together(modules, columns, schedule, self.device)  # type: ignore[attr-defined]
+            else:
+                details = trained(modules, columns(log.rows), schedule, self.device)
+            modules.eval().requires_grad_(False)
+        if len(network.log_seen):
+            details["seen"] = [spec["seen"][0], *network.log_seen.exp().tolist()]
+        scorer = ClickScorer(
+            layout,
+            embedding,
+            network,
+            base,
+            details | ({"target": "conversion"} if self.converts(log) else {}),
+        )
+        if self.centre:
+            active = (np.flatnonzero(counts) for counts in (log.user_counts, log.item_counts))
+            scorer.centre(next(active), next(active), np.random.default_rng(self.seed))
+        return scorer
+
+    def _layout(self, log: Log) -> tuple[Layout, dict[str, Any]]:
+        profiles = log.user_profiles, log.item_profiles
+        people, things = (
+            one.take(np.append(np.arange(len(one.frame)), -1)).features if one and self.features else None
+            for one in profiles
+        )
+        frames: dict[Owner, pl.DataFrame | None] = {
+            "user": people,
+            "item": things,
+            "context": self.context(log.rows),
+        }
+        layout, tables = Layout.of(log, frames), {}
+        owners: tuple[Owner, Owner] = "user", "item"
+        for owner, counts in zip(owners, (log.user_counts, log.item_counts), strict=True):
+            codes = np.append(np.arange(len(counts)), -1)
+            tables[f"{owner}_index"], tables[f"{owner}_weight"] = layout.encode(owner, frames[owner], codes)
+        return layout, tables
+
+    def _columns(self, layout: Layout, rows: Rows) -> dict[str, Any]:
+        index, weight = layout.encode("context", self.context(rows), rows.user)
+        data = {
+            "user": rows.user,
+            "item": rows.item,
+            "index": index,
+            "weight": weight,
+            "click": rows.outcome,
+            "slot": rows.slot_codes().astype(np.int32),
+            "conversion": rows.outcome if rows.conversion is None else rows.conversion * rows.outcome,
+        }
+        return {name: np.require(column, requirements=["C", "W"]) for name, column in data.items()}
+
+    def _spec(self, log: Log, layout: Layout) -> dict[str, Any]:
+        rows, seen = log.rows, np.ones(1)
+        if self.models_position(log) and rows.position is not None and log.slots is not None:
+            clicks, shown = (
+                np.bincount(rows.position, part, len(log.slots)) for part in (rows.outcome, None)
+            )
+            rates = (clicks + 5 * rows.outcome.mean() + 1e-9) / (shown + 5)
+            # A small log has too few steps to unlearn the raw rates, and its curve is quick to fit.
+            # Training keeps the top slot's chance fixed, so that must be right if the curve rises.
+            needs_curve = len(log) < SMALL_LOG or rates.argmax() > 0
+            seen = np.array((needs_curve and seen_by_slot(log)) or np.minimum(rates / rates[0], 1))
+        level = rows.outcome.mean() / (seen[rows.position].mean() if len(seen) > 1 else 1)
+        shape = {
+            "fields": len(layout.fields),
+            "user_fields": len(layout.of_owner("user")),
+            "embedding": self.embedding,
+        }
+        start = {"seen": seen.tolist(), "level": float(logit(min(level, 0.99)))}
+        return shape | start | {"backbone": self.backbone, "hidden": list(self.hidden)} | self.head(log)

@@ -1,0 +1,205 @@
+"""Scores from a trained click model."""
+
+from __future__ import annotations
+
+from copy import copy
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Floats, Ints
+from evenhand.data.csr import CSRIndex
+from evenhand.errors import InputError
+from evenhand.kernels.dense_topk import best_in_table
+from evenhand.kernels.solver.grid import USERS, Side
+from evenhand.methods.factor.scorer import FactorScorer
+from evenhand.methods.neural.fields import OWNERS, SLOT_FIELD, Layout
+from evenhand.methods.neural.pytorch.embedding import Embedding
+from evenhand.methods.neural.pytorch.networks import NETWORKS, Single
+from evenhand.methods.neural.pytorch.runtime import nn, torch
+from evenhand.model.link import Link
+from evenhand.model.scorer import Scorer
+
+SCORED_AT_ONCE = 8192
+LISTED_AT_ONCE = 500_000
+REFERENCE_ITEMS = 128
+REFERENCE_USERS = 1000
+
+
+class ClickScorer(Scorer):
+    """σ(served logit). If centred, less the user's mean over the reference items, plus one level for all."""
+
+    kind: ClassVar[str] = "clicks"
+
+    def __init__(
+        self,
+        layout: Layout,
+        embedding: Embedding,
+        network: Single,
+        base: FactorScorer | None,
+        details: dict[str, Any],
+    ) -> None:
+        self.base = base
+        embedding.set_base(base.vectors if base else None)
+        self.layout, self.embedding, self.network, self.details = layout, embedding, network, details
+        self.uses_context = any(
+            one.field and one.field.name != SLOT_FIELD for one in layout.of_owner("context")
+        )
+        self.reference, self.level = np.empty(0, np.int32), 0.0
+        self._means = np.full(len(embedding.user_index), np.nan)
+
+    def centre(self, users: Ints, items: Ints, rng: np.random.Generator) -> None:
+        """From now on, score as for a user of average habit among these."""
+        self.reference = np.sort(rng.permutation(items)[:REFERENCE_ITEMS]).astype(np.int32)
+        self.level = float(self._keenness(rng.permutation(users)[:REFERENCE_USERS]).mean())
+
+    def offsets(self, users: Ints) -> Floats:
+        """What centring adds to each user's logits. A user's mean is worked out when first needed."""
+        if not len(self.reference):
+            return np.zeros(len(users))
+        new = np.unique(users[np.isnan(self._means[users])])
+        for some in (
+            np.array_split(new, 1 + len(new) * len(self.reference) // LISTED_AT_ONCE) if len(new) else ()
+        ):
+            self._means[some] = self._against(some, self.reference, None).mean(axis=1)
+        return self.level - self._means[users]
+
+    def score(self, user: Ints, item: Ints, context: pl.DataFrame | None = None) -> Floats:
+        return Link.sigmoid()(self._logits(user, item, context) + self.offsets(user))
+
+    @property
+    def knows_slots(self) -> bool:
+        names = [placed.field.name for placed in self.layout.of_owner("context") if placed.field]
+        return super().knows_slots or SLOT_FIELD in names
+
+    def expect(
+        self, user: Ints, item: Ints, context: pl.DataFrame | None = None, slot: Ints | None = None
+    ) -> Floats:
+        if slot is not None:
+            context = pl.DataFrame([*(() if context is None else context), pl.Series(SLOT_FIELD, slot)])
+        logits = self._logits(user, item, context) + self._logits(user, item, context, "habit")
+        return Link.sigmoid()(logits) * self.examination(slot)
+
+    def habits(self, users: Ints) -> Floats:
+        if len(self.reference):
+            return self._keenness(users) - self.level
+        if self.network.spec["network"] != "disentangled":
+            return super().habits(users)
+        habit = self._logits(users, users * 0, None, "habit")
+        return habit - habit.mean()
+
+    def top(
+        self, users: Ints, k: int, offered: Ints | None, barred: CSRIndex, context: pl.DataFrame | None = None
+    ) -> tuple[Ints, Floats]:
+        count = len(self.embedding.item_index) - 1
+        offered = np.arange(count, dtype=np.int32) if offered is None else offered
+        k, size = min(k, count), max(1, LISTED_AT_ONCE // count)
+        items, logits = np.full((len(users), k), -1, np.int32), np.zeros((len(users), k))
+        for start in range(0, len(users) if len(offered) else 0, size):
+            some = np.arange(start, min(start + size, len(users)))
+            table = np.full((len(some), count), -np.inf)
+            table[:, offered] = self._against(users[some], offered, context)
+            items[some], logits[some] = best_in_table(table, k, None, barred.take(some))
+        return items, Link.sigmoid()(logits + self.offsets(users)[:, None])
+
+    def item_vectors(self) -> Floats:
+        index, weight = self.embedding.item_index[:-1], self.embedding.item_weight[:-1]
+        vectors = nn.functional.embedding_bag(
+            index, self.embedding.vectors, per_sample_weights=weight, mode="sum"
+        )
+        learned = (vectors - vectors.mean(0)).numpy()
+        return learned if self.base is None else np.hstack([self.base.item_vectors(), learned])
+
+    def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> ClickScorer:
+        owner, new = OWNERS[side], np.flatnonzero(old < 0)
+        encoded = self.layout.encode(owner, None if features is None else features[new], old[new])
+        result = copy(self)
+        result.embedding = copy(self.embedding)
+        result.embedding._buffers = dict(self.embedding._buffers)  # the large tables stay shared
+        for name, fresh in zip((f"{owner}_index", f"{owner}_weight"), encoded, strict=True):
+            table = getattr(self.embedding, name).numpy()[np.append(old, -1)]
+            table[new] = fresh
+            setattr(result.embedding, name, torch.from_numpy(table))
+        result.base = self.base and self.base.reindexed(side, old, features)
+        result.embedding.set_base(result.base.vectors if result.base else None)
+        if side == USERS:
+            result._means = np.full(len(old) + 1, np.nan)
+        return result
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Floats]]:
+        network = self.network.spec
+        spec: dict[str, Any] = {
+            "layout": self.layout.model_dump(mode="json"),
+            "network": network
+            | {"backbone": network["backbone"] if isinstance(network["backbone"], str) else None},
+            "level": self.level,
+            "details": self.details,
+        }
+        tensors = nn.ModuleDict({"embedding": self.embedding, "network": self.network}).state_dict()
+        arrays = {name: tensor.numpy() for name, tensor in tensors.items()} | {"reference": self.reference}
+        if self.base is not None:
+            spec["base"], factors = self.base.state()
+            arrays |= factors
+        return spec, arrays
+
+    @classmethod
+    def restore(cls, spec: dict[str, Any], arrays: dict[str, Floats]) -> ClickScorer:
+        settings = spec["network"] | {"backbone": spec["network"]["backbone"] or spec.get("backbone")}
+        if settings["backbone"] is None:
+            raise InputError(
+                "This model has a backbone of its own. Open it with eh.load(path, backbone=...)."
+            )
+        layout, tensors = (
+            Layout.model_validate(spec["layout"]),
+            {n: torch.tensor(a) for n, a in arrays.items() if n.startswith(("embedding.", "network."))},
+        )
+        names = [f"{owner}_{part}" for owner in OWNERS[:2] for part in ("index", "weight")]
+        embedding = Embedding(
+            layout, settings["embedding"], {name: tensors[f"embedding.{name}"] for name in names}
+        )
+        with torch.random.fork_rng([]):
+            network = NETWORKS[settings["network"]](settings).eval()
+        try:
+            nn.ModuleDict({"embedding": embedding, "network": network}).load_state_dict(tensors)
+        except RuntimeError as error:
+            raise InputError(f"The saved weights do not fit this backbone: {error}") from error
+        scorer = cls(
+            layout,
+            embedding,
+            network,
+            FactorScorer.restore(spec["base"], arrays) if "base" in spec else None,
+            spec["details"],
+        )
+        scorer.reference, scorer.level = arrays["reference"], spec["level"]
+        return scorer
+
+    def context_slots(self, context: pl.DataFrame | None) -> tuple[Ints, Floats]:
+        """A position that was a feature in training is fixed at the top, unless the context gives it."""
+        height = 1 if context is None else len(context)
+        columns = {SLOT_FIELD: pl.Series(["0"] * height)} | ({} if context is None else context.to_dict())
+        frame = pl.DataFrame(columns)
+        return self.layout.encode("context", frame, np.zeros(height, np.int32))
+
+    def _keenness(self, users: Ints) -> Floats:
+        """All that a user adds to every logit alike."""
+        return self.level - self.offsets(users) + self._logits(users, users * 0, None, "habit")
+
+    def _against(self, users: Ints, items: Ints, context: pl.DataFrame | None) -> Floats:
+        return self._logits(users.repeat(len(items)), np.tile(items, len(users)), context).reshape(
+            len(users), -1
+        )
+
+    @torch.inference_mode()
+    def _logits(self, user: Ints, item: Ints, context: pl.DataFrame | None, head: str = "serve") -> Floats:
+        """`context` has a row for each pair, or one for all."""
+        embedding, result = self.embedding, np.empty(len(user))
+        codes = [user % len(embedding.user_index), item % len(embedding.item_index)]
+        slots = [torch.from_numpy(part).expand(len(user), -1) for part in self.context_slots(context)]
+        columns = [*(torch.from_numpy(code.astype(np.int64)) for code in codes), *slots]
+        for start in range(0, len(user), SCORED_AT_ONCE):
+            part = slice(start, start + SCORED_AT_ONCE)
+            result[part] = getattr(self.network, head)(
+                embedding(*(column[part] for column in columns))
+            ).numpy()
+        return result

@@ -1,1 +1,0 @@
-"""Click models: a method is a head and a loss on a shared backbone. Only training and scoring import PyTorch."""

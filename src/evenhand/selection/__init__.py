@@ -1,0 +1,1 @@
+"""Compare any methods on a log, and choose among them."""

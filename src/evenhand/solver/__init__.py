@@ -1,1 +1,0 @@
-"""The risk, its one solver, and top-k: arrays in, arrays out."""

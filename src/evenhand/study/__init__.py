@@ -1,1 +1,0 @@
-"""Compare methods on a log, and choose among them."""
