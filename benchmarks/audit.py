@@ -11,7 +11,6 @@ import evenhand as eh
 from benchmarks import synthetic
 from benchmarks.harness import DATA, timed
 from evenhand import worlds
-from evenhand.biases import auditing
 
 BIASES = ("selection", "exposure", "conformity", "position", "popularity", "unfairness", "social", "habit")
 
@@ -23,9 +22,9 @@ def detection(planted=20, clean=100):
     ]
     rows = []
     for bias in BIASES:
-        check = getattr(auditing, bias)
         found = sum(
-            check(worlds.make(bias, seed).log()).status == "found" for seed in range(100, 100 + planted)
+            eh.audit(worlds.make(bias, seed).log())[bias].status == "found"
+            for seed in range(100, 100 + planted)
         )
         false = [sum(audit[bias].status == "found" for audit in audits) for audits in cleans]
         rows.append(

@@ -133,7 +133,7 @@ def _evenhand(kind):
     frame = pl.DataFrame(columns | {"position": slot, "click": click}).with_columns(
         pl.col(r"^f\d$").cast(pl.String) + "x"
     )
-    method = kind(embedding=EMBEDDING, hidden=HIDDEN, batch=BATCH, epochs=1)
+    method = kind(embedding=EMBEDDING, hidden=HIDDEN, batch=BATCH, epochs=1, warm_start=False)
     method.fit(eh.read(frame[:10_000], columns={"feature": "f?"}))
     log = eh.read(frame[:ROWS], columns={"feature": "f?"})
     seconds, model = timed(lambda: method.fit(log), 2)

@@ -204,16 +204,15 @@ def start_up():
 def _limits():
     import evenhand as eh
     from evenhand.executor import threads
-    from evenhand.kernels.solver.grid import grid_of
     from evenhand.kernels.topk import Catalogue
 
     square, big = np.ones((3000, 3000), np.float32), [np.ones(2**26, np.float32) for _ in range(2)]
     flops = 2 * 3000**3 / timed(lambda: square @ square, 3)[0]
     traffic = 2 * 2**28 / timed(lambda: threads().map(np.max, big), 5)[0]
     log = eh.read(dict(zip(("user", "item", "rating"), synthetic.ratings(ROWS, USERS, ITEMS), strict=True)))
-    method, rng = eh.Naive(factors=30, regularization=10), np.random.default_rng(0)
-    grid_of(log)
-    solver = method.solver(log, method.risk(log)).run(1)
+    method, rng = eh.Naive(factors=30, regularization=10, iterations=1), np.random.default_rng(0)
+    data = eh.PreparedLog(log)
+    solver = method.solve(data, method.risk(data)).solver
     sweep = timed(lambda: solver.run(5))[0] / 11
     people, things = (rng.standard_normal((size, 32), np.float32) for size in (USERS // 4, ITEMS))
     catalogue, nothing = Catalogue.of(things, np.arange(ITEMS)), np.zeros(USERS, int)

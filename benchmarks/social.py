@@ -15,7 +15,7 @@ def social_world():
     parts = {
         "`denc`, untuned": {},
         "… no embedding": {"node2vec": False},
-        "… no exposure model": {"exposure": 0},
+        "… light exposure weights": {"exposure": 0.25},
         "… full exposure weights": {"exposure": 1},
         "… no balancing": {"balance": 0},
         "… no social term": {"social": False},

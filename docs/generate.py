@@ -9,7 +9,7 @@ import typer
 import evenhand as eh
 from evenhand.cli import application
 from evenhand.kernels.graph.node2vec import Node2Vec
-from evenhand.model.registry import METHODS, method_class
+from evenhand.model.registry import methods as registered
 
 FUNCTIONS = "read audit fit evaluate report load export split weights position_curve node2vec feedback_loop on_cluster"
 GROUP_FUNCTIONS = "plan", "plan_many", "assess", "broken_promises"
@@ -52,7 +52,7 @@ def settings(title, kind, shared=None):
         name: field for name, field in kind.model_fields.items() if known.get(name, ...) != field.default
     }
     rows = [
-        f"| `{name}` | `{field.default!r}` | {cell(field.description or '')} |"
+        f"| `{name}` | {'' if field.is_required() else f'`{field.default!r}`'} | {cell(field.description or '')} |"
         for name, field in fields.items()
     ]
     table = "\n".join(["| Setting | Default | Meaning |", "| --- | --- | --- |", *rows]) if rows else ""
@@ -61,10 +61,14 @@ def settings(title, kind, shared=None):
 
 def api():
     factor, click = eh.Position.__base__, eh.PAL.__base__
-    methods = [settings("All factor methods", factor), settings("All click models", click)]
-    for name in METHODS:
-        kind = method_class(name)
+    methods = [settings("All methods", eh.Method)]
+    methods += [
+        settings("All factor methods", factor, eh.Method),
+        settings("All click models", click, eh.Method),
+    ]
+    for kind in (kind for kind in registered().values() if kind.__module__.startswith("evenhand.")):
         methods.append(settings(f"`{kind.__name__}`", kind, factor if issubclass(kind, factor) else click))
+    methods += [settings(f"`{kind.__name__}`", kind, eh.Method) for kind in (eh.Estimator, eh.Average)]
     model = "score recommend recommend_batches similar fold_in with_newcomers uncertainty"
     model += " explain habits reranked details save"
     sections = {
@@ -80,6 +84,13 @@ def api():
             *members(eh.Log, "to_frame"),
         ],
         "Methods": [*members(eh.Method, "fit"), *methods],
+        "Methods of your own": [
+            *members(eh.Method, "fit_scorer", "variants", "suits", "check", "uses_sample", "runs_on_shards"),
+            *members(eh.PreparedLog, "rows", "weights", "propensities", "curve", "examination"),
+            *members(eh.Scorer, "score", "state"),
+            *members(eh.BatchScorer, "score_pairs", "score_table", "top", "reindexed"),
+            *(call(f"eh.{name}", getattr(eh, name)) for name in ("register", "check_method")),
+        ],
         "Groups": [
             *(call(f"eh.group.{name}", getattr(eh.group, name)) for name in GROUP_FUNCTIONS),
             *members(
@@ -107,6 +118,7 @@ def cli():
     parts = [
         "# Command reference",
         f"{NOTICE} Results go to standard output, and all else to standard error. Bad input exits with 2.",
+        "`evenhand --plugin MODULE COMMAND` first imports a module or file with [methods of your own](extending.md).",
     ]
     for name, command in typer.main.get_command(application()).commands.items():
         rows = []

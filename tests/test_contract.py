@@ -2,43 +2,34 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 import evenhand as eh
-from evenhand.model.registry import METHODS, method_class
+from evenhand.model.registry import method_class, methods
+from evenhand.selection.contract import example_log
 
+METHODS = [name for name, kind in methods().items() if kind.__module__.startswith("evenhand.")]
 CASES = [(name, feedback) for name in METHODS for feedback in method_class(name).reads]
 
 
 def quick(name):
     kind = method_class(name)
-    small = {"factors": 6, "iterations": 6, "epochs": 2, "embedding": 4, "hidden": (8,), "walks": 2}
+    small = {"factors": 6, "iterations": 6, "epochs": 2, "embedding": 4, "hidden": (8,)}
     return kind(**{key: value for key, value in small.items() if key in kind.model_fields})
 
 
-@pytest.fixture(scope="module")
-def logs(rating_world, click_world):
-    sides = {name: table for name, table in rating_world.tables.items() if name not in ("log", "random")}
-    liked = (pl.col("rating") >= 3).cast(pl.Int8)
-    asked = click_world.test.head(1500).select("user", "item", click=pl.col("truth") > 0.3)
-    tables = click_world.tables
-    return {
-        "ratings": rating_world.log(),
-        "impressions": eh.read(tables["log"], random=asked, users=tables["users"], items=tables["items"]),
-        "positives": eh.read(
-            rating_world.tables["log"].filter(liked == 1).select("user", "item"),
-            random=rating_world.tables["random"].with_columns(rating=liked),
-            **sides,
-        ),
-    }
-
-
 @pytest.fixture(scope="module", params=CASES, ids="-".join)
-def case(request, logs):
+def case(request):
     name, feedback = request.param
-    return quick(name), logs[feedback], quick(name).fit(logs[feedback])
+    log = example_log(feedback)
+    return quick(name), log, quick(name).fit(log)
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_every_method_keeps_the_contract_and_is_public(name):
+    eh.check_method(quick(name))
+    assert getattr(eh, method_class(name).__name__) is method_class(name)
 
 
 def test_scores_come_in_the_order_asked_and_on_the_scale(case):
@@ -52,33 +43,14 @@ def test_scores_come_in_the_order_asked_and_on_the_scale(case):
     assert scores["score"].std() > 0
 
 
-def test_lists_equal_brute_force_over_unseen_items(case):
-    _, log, model = case
-    rows = pl.concat(
-        [log.to_frame(part).select("user", "item", "outcome") for part in (log.rows, log.random)]
-    )
-    seen = rows.filter(pl.col("outcome") > 0) if log.feedback == "impressions" else rows
-    for user in (0, 7, 21):
-        unseen = sorted(set(log.items.ids) - set(seen.filter(user=user)["item"]))
-        best = model.score({"user": [user] * len(unseen), "item": unseen}).sort("score", descending=True)
-        listed = model.recommend([user], k=10_000)
-        assert sorted(listed["item"]) == unseen
-        assert listed["rank"].to_list() == list(range(1, len(unseen) + 1))
-        assert listed["score"].is_sorted(descending=True)
-        np.testing.assert_allclose(model.recommend([user], k=5)["score"], best["score"].head(5), rtol=1e-4)
-
-
-def test_saving_changes_nothing_and_newcomers_are_labelled(case, tmp_path):
-    _, _, model = case
+def test_lists_are_ranked_and_survive_saving(case, tmp_path):
+    model = case[2]
+    listed = model.recommend([7], k=10_000)
+    assert listed["rank"].to_list() == list(range(1, len(listed) + 1))
+    assert listed["score"].is_sorted(descending=True)
     model.save(tmp_path / "model")
     loaded = eh.load(tmp_path / "model")
     assert_frame_equal(loaded.recommend(k=3), model.recommend(k=3))
-    scores = loaded.score({"user": ["0", "2", "stranger", "0"], "item": ["1", "1", "1", "unheard of"]})
-    assert scores["fallback"].to_list() == [False, False, True, True]
-    assert scores["score"].is_finite().all()
-    np.testing.assert_allclose(
-        scores["score"][:2], model.score({"user": [0, 2], "item": [1, 1]})["score"], rtol=1e-6
-    )
     assert loaded.recommend("stranger", k=3)["fallback"].to_list() == [True] * 3
 
 

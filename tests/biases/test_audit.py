@@ -3,16 +3,14 @@ import polars as pl
 import pytest
 
 import evenhand as eh
+from benchmarks.audit import BIASES
 from evenhand import worlds
-from evenhand.biases.auditing import CHECKS
 from evenhand.biases.popularity import unevenness
 
-BY_NAME = {check.__name__: check for check in CHECKS}
 
-
-@pytest.mark.parametrize("bias", BY_NAME)
+@pytest.mark.parametrize("bias", BIASES)
 def test_a_planted_bias_is_found(bias):
-    finding = BY_NAME[bias](worlds.make(bias, 1).log())
+    finding = eh.audit(worlds.make(bias, 1).log())[bias]
     assert finding.status == "found"
     assert finding.size.low > finding.negligible
     assert finding.command.startswith("evenhand ")
@@ -39,7 +37,7 @@ def test_drift_is_not_conformity(shape):
     rows = worlds.make("clean-ratings").tables["log"]
     own = np.random.default_rng(0).normal(0.5, 1, 600)[rows["item"]]
     drifting = rows.with_columns(pl.col("rating") + own * shape(rows["time"].to_numpy() / len(rows)))
-    assert BY_NAME["conformity"](eh.read(drifting)).status != "found"
+    assert eh.audit(eh.read(drifting))["conformity"].status != "found"
 
 
 def test_heavy_clickers_are_not_habit():
@@ -51,11 +49,11 @@ def test_heavy_clickers_are_not_habit():
         "item": rng.integers(80, size=len(user)),
         "click": rng.logistic(size=len(user)) < keenness[user],
     }
-    assert BY_NAME["habit"](eh.read(rows)).status == "unknown"
+    assert eh.audit(eh.read(rows))["habit"].status == "unknown"
 
 
 def test_a_personalised_ranker_is_not_position_bias():
-    assert BY_NAME["position"](worlds.make("clean-clicks", ranker=2.0).log()).status != "found"
+    assert eh.audit(worlds.make("clean-clicks", ranker=2.0).log())["position"].status != "found"
 
 
 def test_the_conformity_correction_restores_own_opinions():

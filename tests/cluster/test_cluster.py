@@ -66,7 +66,8 @@ def test_two_nodes_give_the_single_machine_model(address, world, folder, method,
         log = eh.read(folder, **sides)
         model = method.fit(log)
         lists = model.recommend(k=300)
-    assert len(log.rows) < len(log) / 4
+    assert len(log.subsample) < len(log) / 4
+    assert not hasattr(log, "rows")
     assert log.notes[0].startswith("500 rows")
     same(model, alone, world)
     assert np.array_equal(model.history.seen.items, alone.history.seen.items)

@@ -36,9 +36,9 @@ def test_no_promise_is_broken_in_ten_thousand_groups():
 
 
 def test_no_promise_is_broken_in_500_ledger_histories(tmp_path, monkeypatch):
-    from evenhand.io.database import Schema
+    from evenhand.io.database import FileFormat
 
-    connect = Schema.connect
+    connect = FileFormat.connect
     monkeypatch.setattr(
         Schema, "connect", lambda *given: connect(*given).execute("PRAGMA synchronous = 0").connection
     )

@@ -125,7 +125,8 @@ def test_absence_newcomers_and_a_lapse(tmp_path):
 
 WRITER = """
 import sys
-from evenhand.group.ledger import Ledger, Offer
+from evenhand.group.ledger import Ledger
+from evenhand.group.offer import Offer
 offer = Offer(favourites={"a": ["x"], "b": None, "c": []}, titles={}, complete=False)
 for number in range(int(sys.argv[2])):
     print(Ledger(sys.argv[1], "us").record(offer, "x"), flush=True)

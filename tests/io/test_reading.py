@@ -53,7 +53,7 @@ def rows_of(log):
 def test_dialects_give_the_clean_result(write, content):
     log = eh.read(write(content))
     assert rows_of(log) == ROWS
-    assert log.unused == log.notes == ()
+    assert log.schema.unused == log.notes == ()
 
 
 @pytest.mark.parametrize(
@@ -188,7 +188,7 @@ def test_repeated_positives_add_up():
 
 def test_positions_may_start_anywhere_and_skip():
     log = eh.read({"user": [1] * 3, "item": [1, 2, 3], "click": [1, 0, 0], "position": [5, 0, 1]})
-    assert (log.rows.position.tolist(), log.slots.tolist()) == ([2, 0, 1], [0, 1, 5])
+    assert (log.rows.position.tolist(), log.schema.slots) == ([2, 0, 1], (0, 1, 5))
 
 
 def test_other_columns_are_features_only_when_named():
@@ -202,7 +202,7 @@ def test_other_columns_are_features_only_when_named():
     }
     assert eh.read(table).rows.context is None
     log = eh.read(table, columns={"feature": "f*"})
-    assert (log.rows.context.columns, log.unused) == (["f1", "f2"], ("watch_time",))
+    assert (log.rows.context.columns, log.schema.unused) == (["f1", "f2"], ("watch_time",))
 
 
 def test_a_feature_table_is_typed_and_aligned(write):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import evenhand as eh
 from evenhand import worlds
 from evenhand.data.csr import CSRIndex
-from evenhand.data.log import Rows
+from evenhand.data.rows import Rows
 from evenhand.executor import Threads
 from evenhand.kernels.solver.grid import Block
 from evenhand.kernels.solver.losses import LogLoss, SquaredLoss
@@ -52,7 +52,7 @@ def test_the_log_loss_parabola_has_the_true_slope(seen):
         chance = np.array(seen or (1, 1))[rows.position] / (1 + np.exp(0.7 - f))
         return -np.log(np.where(rows.outcome == 1, chance, 1 - chance))
 
-    quadratic, linear = LogLoss(centre=-0.7, seen=seen).parabola(rows, scores)
+    quadratic, linear = LogLoss(centre=-0.7, examination=seen).parabola(rows, scores)
     np.testing.assert_allclose(
         quadratic * scores - linear, (loss(scores + 1e-6) - loss(scores - 1e-6)) / 2e-6, rtol=1e-5
     )

@@ -4,7 +4,7 @@ import pytest
 
 import evenhand as eh
 from evenhand import worlds
-from evenhand.data.log import Rows
+from evenhand.data.rows import Rows
 from evenhand.kernels.solver.adjoint import TrialSweep
 from evenhand.kernels.solver.sweep import products
 from evenhand.methods.factor.metarisk import MetaRisk, SampleLoss
@@ -14,8 +14,8 @@ from evenhand.methods.factor.metarisk import MetaRisk, SampleLoss
 def test_the_meta_gradient_matches_finite_differences(kind):
     size = {"per_user": 6} if kind == "ratings" else {"lists": 60, "slots": 3}
     log, rng = worlds.make(kind, users=25, items=20, **size).log(), np.random.default_rng(0)
-    method = eh.AutoDebias(factors=3)
-    solver = method.solver(log, method.risk(log)).run(3)
+    method, data = eh.AutoDebias(factors=3, iterations=3), eh.PreparedLog(log)
+    solver = method.solve(data, method.risk(data)).solver
     start = [half.table.astype(np.float64) for half in solver.halves]
     scores = products(*start, log.rows.user, log.rows.item)
     parabola = [part.astype(np.float64) for part in solver.risk.loss.parabola(log.rows, scores)]

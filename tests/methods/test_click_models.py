@@ -137,6 +137,12 @@ def test_an_interrupted_fit_resumes_to_the_same_model(click_world, tmp_path, mon
         resumable.changed(seed=1).fit(log)
 
 
+def test_a_default_that_is_given_changes_nothing(click_world):
+    log = click_world.log().take(np.arange(3000))
+    lists = (method.fit(log).recommend(k=2) for method in (eh.PAL(**SMALL), eh.PAL(**SMALL, epochs=20)))
+    assert_frame_equal(*lists, check_exact=True)
+
+
 @pytest.mark.parametrize("case", ["orda", "context", "factors"])
 def test_onnx_gives_the_same_scores(click_world, rating_world, featured, tmp_path, case):
     method, log = {

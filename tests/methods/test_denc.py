@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -36,15 +38,15 @@ def test_the_graph_helps_those_with_friends_and_harms_nobody_else(world):
     assert parts["social"][1] == 0
 
 
-@pytest.mark.parametrize("off", [{"node2vec": False}, {"exposure": 0}, {"balance": 0}, {"social": False}])
-def test_each_part_can_be_switched_off(world, off):
+@pytest.mark.parametrize("off", [{"node2vec": False}, {"exposure": 0.25}, {"balance": 0}, {"social": False}])
+def test_each_part_can_be_switched(world, off):
     log = world.log()
     assert error(world, eh.DENC(**off).fit(log)) != error(world, eh.DENC().fit(log))
 
 
 def test_exposure_is_higher_for_what_friends_have(world):
     log = world.log(without=("random",))
-    chance = exposure(log, eh.DENC().embedded(log))(log.rows)
+    chance = exposure(log, eh.PreparedLog(log).embedding(eh.DENC().embedder()))(log.rows)
     rows = log.to_frame().with_columns(chance=chance)
     friends = world.tables["social"].join(rows.select(friend="user", item="item"), "friend")
     shared, alone = (rows.join(friends, ["user", "item"], how)["chance"].mean() for how in ("semi", "anti"))
@@ -60,8 +62,9 @@ def test_transport_is_near_the_best_assignment():
 
 
 def test_balancing_shortens_the_distance(world):
-    log, method, distances = world.log(), eh.Imputed(regularization=5), []
+    data, method, distances = eh.PreparedLog(world.log()), eh.Imputed(regularization=5, iterations=12), []
     for weight in (0.0, 1.0):
-        method.solver(log, method.risk(log)).run(12, balancing := Balancing(weight, 0))
+        balancing = Balancing(data.rows, weight, 0)
+        method.solve(data, replace(method.risk(data), penalty=balancing))
         distances.append(balancing.distance)
     assert distances[1] < distances[0]

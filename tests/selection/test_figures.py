@@ -14,11 +14,11 @@ from evenhand.selection.validation import Validation
 @pytest.mark.parametrize("name", ["precision", "uctr", "dcg", "ndcg"])
 def test_list_metrics_of_positives_equal_a_count_by_hand(rating_world, name):
     log = eh.read(rating_world.tables["log"].select("user", "item"))
-    judge, by_hand = Validation.of(log, f"{name}@5", 0, None), []
-    predictions, discount = np.empty(len(judge.held)), 1 / np.log2(np.arange(2, 7))
-    for fold in judge.folds:
-        model, held = eh.Naive(factors=4, iterations=3).fit(fold.train), judge.held.take(fold.test)
-        predictions[fold.test] = judge.predict(model.scorer, fold)
+    validation, by_hand = Validation.of(eh.PreparedLog(log), f"{name}@5", 0, None), []
+    predictions, discount = np.empty(len(validation.held)), 1 / np.log2(np.arange(2, 7))
+    for fold in validation.folds:
+        model, held = eh.Naive(factors=4, iterations=3).fit(fold.train.log), validation.held.take(fold.test)
+        predictions[fold.test] = validation.predict(model.scorer, fold)
         lists = model.recommend(k=5)["item"].to_numpy().reshape(-1, 5)
         for user in np.unique(held.user):
             hit = np.isin(lists[user], own := held.item[held.user == user])
@@ -30,8 +30,8 @@ def test_list_metrics_of_positives_equal_a_count_by_hand(rating_world, name):
                 "ndcg": dcg / discount[: len(own)].sum(),
             }
             by_hand.append(figures[name])
-    assert judge.tally(predictions).value == pytest.approx(np.mean(by_hand))
-    assert judge.evidence == "biased log"
+    assert validation.tally(predictions).value == pytest.approx(np.mean(by_hand))
+    assert validation.evidence == "biased log"
 
 
 def test_wmf_is_judged_by_its_order(rating_world):

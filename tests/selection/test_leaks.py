@@ -67,7 +67,7 @@ def test_copies_change_nothing(rating_world):
 
 def test_a_column_of_random_numbers_marks_nothing():
     log = eh.read(noise("rating").with_columns(random=pl.col("item") / 100))
-    assert (log.random, log.unused) == (None, ("random",))
+    assert (log.random, log.schema.unused) == (None, ("random",))
 
 
 CLOCKS = {

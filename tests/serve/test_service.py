@@ -152,7 +152,7 @@ def test_the_whole_loop_recovers_another_policys_value(run, tmp_path):
     assert value.low < truth < value.high < value.low + 0.15
     study = eh.fit(log, "calibrated")
     assert study.evidence == "random sample"
-    assert study.model.history.user_counts.sum() + len(log.random) == len(log)
+    assert study.notes[-1].startswith(f"{len(log.random):,} rows of the log are also in the random sample")
 
 
 def test_a_replaced_model_is_picked_up_and_a_broken_one_is_not(serve, model, rating_world, tmp_path):

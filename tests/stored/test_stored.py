@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -38,3 +39,14 @@ def test_the_service_log_is_whole(stored):
     assert collect(folder / "service.db", folder) == {"log": 2, "random": 1}
     assert pl.read_csv(folder / "random.csv").row(0) == ("L1", "ann", 8, 2, 1, 0.01, 1.0)
     assert Store(folder / "service.db").guests() == [("guest", "7", 4.0, "ratings", 1.0, 5.0)]
+
+
+def test_a_version_1_checkpoint_resumes(tmp_path):
+    """It was written after one epoch, when giving `epochs` still meant no warm start."""
+    path = shutil.copy(Path(__file__).with_name("checkpoint-v1.safetensors"), tmp_path)
+    user, item = np.divmod(np.arange(600), 20)
+    log = {"user": user, "item": item, "click": 1 * ((user + item) % 3 == 0)}
+    method = eh.DeepFM(embedding=2, hidden=(4,), epochs=2, patience=0)
+    resumed, whole = method.changed(checkpoint=path).fit(log), method.changed(warm_start=False).fit(log)
+    assert resumed.details["epochs"] == 2
+    np.testing.assert_allclose(resumed.score(log)["score"], whole.score(log)["score"], atol=0.01)

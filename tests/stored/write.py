@@ -33,7 +33,7 @@ def models():
         device=pl.Series(["a", "b"] * 600), conversion=pl.col("click") * (pl.col("item") % 2)
     )
     clicks = eh.read(rows, users=shown["users"], items=shown["items"], columns={"feature": "device"})
-    network = {"embedding": 2, "hidden": (4,), "epochs": 2}
+    network = {"embedding": 2, "hidden": (4,), "epochs": 2, "warm_start": False}
     return {
         "ips": eh.IPS(factors=2).fit(rated.log()).reranked(popularity=0.2),
         "ordinal": eh.Ordinal(factors=2).fit(rated.log()),
@@ -41,7 +41,7 @@ def models():
         "autodebias": eh.AutoDebias(factors=2).fit(rated.log()),
         "wmf": eh.WMF(factors=2).fit(rated.tables["log"].select("user", "item")),
         "position": eh.Position(factors=2).fit(clicks),
-        "pal": eh.PAL(**network, warm_start=True).fit(clicks),
+        "pal": eh.PAL(**network | {"warm_start": True}).fit(clicks),
         "orda": eh.OrDA(**network).fit(clicks),
         "escm2": eh.ESCM2(**network, estimator="dr").fit(clicks),
     }

@@ -15,24 +15,25 @@ from evenhand.biases.position import position
 from evenhand.biases.selection import selection
 from evenhand.biases.social import social
 from evenhand.biases.unfairness import unfairness
-from evenhand.data.log import Log
+from evenhand.data.log import BaseLog, Log
 from evenhand.data.splits import some_users
 from evenhand.display import Displayed
 from evenhand.errors import unknown_name
-from evenhand.io.reading import as_log
+from evenhand.io.reading import as_any_log
 from evenhand.io.table import Source
 from evenhand.model.model import Model
+from evenhand.model.prepared import PreparedLog
 from evenhand.progress import listening, track
-from evenhand.propensity.position import Curve, has_slots, position_curve
+from evenhand.propensity.position import Curve
 
 MOST_GATHERED = 1_000_000  # rows of a sharded log
-CHECKS = (selection, exposure, conformity, position, popularity, unfairness, social, habit)
 
 
 @dataclass(frozen=True, repr=False)
 class Audit(Displayed):
     log: Log
     findings: list[Finding]
+    curve: Curve | None = None
     recommendations: ListAudit | None = None
 
     def __getitem__(self, bias: str) -> Finding:
@@ -40,10 +41,6 @@ class Audit(Displayed):
         if bias not in named:
             raise unknown_name("bias", bias, named)
         return named[bias]
-
-    @property
-    def curve(self) -> Curve | None:
-        return position_curve(self.log) if has_slots(self.log) else None
 
     @property
     def verdict(self) -> str:
@@ -68,10 +65,30 @@ class Audit(Displayed):
 
 def audit(log: Log | Source, model: Model | None = None, *, k: int = 10) -> Audit:
     """Which biases are in this log, and how large. With a model, also what its lists of `k` favour."""
-    log, findings = as_log(log, may_be_sharded=True), []
-    log = some_users(log, 0, MOST_GATHERED) if log.is_sharded else log
-    for check in track(CHECKS, "Auditing"):
+    return audit_with(as_any_log(log), model, k)
+
+
+def audit_with(whole: BaseLog, model: Model | None, k: int = 10, curve: Curve | None = None) -> Audit:
+    """`curve` is the log's position curve, if that has been fitted already."""
+    log = auditable(whole)
+    data, findings = PreparedLog(log, curve=curve), []
+    checks = (
+        selection,
+        exposure,
+        conformity,
+        lambda log: position(log, data.curve),
+        popularity,
+        unfairness,
+        social,
+        habit,
+    )
+    for check in track(checks, "Auditing"):
         with listening(None):
             findings.append(check(log))
     with listening(None):
-        return Audit(log, findings, None if model is None else audit_lists(model, log, k))
+        return Audit(log, findings, data.curve, None if model is None else audit_lists(model, data, k))
+
+
+def auditable(log: BaseLog) -> Log:
+    """The log itself or, if its rows are on a cluster, those of some users."""
+    return log if isinstance(log, Log) else some_users(log, 0, MOST_GATHERED)

@@ -12,7 +12,7 @@ NEGLIGIBLE = 0.1
 
 
 def conformity(log: Log) -> Finding:
-    if log.feedback != "ratings" or log.rows.time is None:
+    if not log.schema.has_ratings or log.rows.time is None:
         return QUESTION.unknown("The log has no ratings with times.", "The time of each rating.")
     share, error = copied_share(log)
     if not np.isfinite(error):

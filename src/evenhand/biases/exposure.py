@@ -11,10 +11,10 @@ QUESTION = Question("exposure", "evenhand fit LOG --method ips --out model")
 
 
 def exposure(log: Log) -> Finding:
-    if log.feedback == "impressions":
+    if log.schema.has_impressions:
         totals = squares = log.item_counts.astype(float)
         found = f"The top {HEAD:.0%} of the items got {head_share(totals):.0%} of the showings."
-    elif log.feedback == "ratings" and log.random is not None:
+    elif log.schema.has_ratings and log.random is not None:
         # Weighting by naive Bayes takes out the part of an item's count that its ratings explain.
         rows = log.subsample
         weight = propensities(log, "naive_bayes").inverse()(rows).astype(float)

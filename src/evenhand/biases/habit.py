@@ -19,7 +19,7 @@ MOST_ROWS = 1_000_000
 
 def habit(log: Log) -> Finding:
     if (
-        log.feedback != "impressions"
+        not log.schema.has_impressions
         or np.count_nonzero(log.user_counts) < LEAST_USERS
         or not log.subsample.outcome.any()
     ):

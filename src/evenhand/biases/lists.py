@@ -10,15 +10,16 @@ import polars as pl
 
 from evenhand.arrays import Floats
 from evenhand.biases.popularity import HEAD
-from evenhand.data.log import Log
 from evenhand.evaluation.metrics import gini
 from evenhand.evaluation.sources import ModelScores
 from evenhand.model.model import Model
-from evenhand.propensity.position import seen_in
+from evenhand.model.prepared import PreparedLog
 
 MOST_USERS = 5000
 DIALS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7)
-MOST_PAIRS = {"factors": 500_000_000, "clicks": 1_000_000}  # to score; about a second's work
+# About a second's work, for a fast scorer and for any other.
+MOST_FAST_PAIRS = 500_000_000
+MOST_PAIRS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,9 @@ class ListAudit:
         return asdict(self)
 
 
-def audit_lists(model: Model, log: Log, k: int = 10) -> ListAudit:
-    clicks = log.feedback == "impressions"
+def audit_lists(model: Model, data: PreparedLog, k: int = 10) -> ListAudit:
+    log = data.log.local()
+    clicks = log.schema.has_impressions
     counts = (
         np.bincount(log.rows.item, log.rows.outcome, len(log.items))
         if clicks
@@ -47,7 +49,8 @@ def audit_lists(model: Model, log: Log, k: int = 10) -> ListAudit:
     )
     in_tail = counts.argsort(kind="stable").argsort() < (1 - HEAD) * len(counts)
     usual = float(counts @ counts / counts.sum()) if counts.any() else 1.0
-    affordable = int(np.clip(MOST_PAIRS[model.scorer.kind] // len(model.items), 20, MOST_USERS))
+    pairs = MOST_FAST_PAIRS if model.scorer.is_fast else MOST_PAIRS
+    affordable = int(np.clip(pairs // len(model.items), 20, MOST_USERS))
     asked = np.random.default_rng(0).permutation(np.flatnonzero(log.user_counts))[:affordable]
 
     def listed(users: Any, **options: Any) -> tuple[Any, Any, Floats]:
@@ -68,7 +71,7 @@ def audit_lists(model: Model, log: Log, k: int = 10) -> ListAudit:
 
     user, item, score = listed(asked)
     shown = np.bincount(item, minlength=len(counts))
-    judged, errors, error_from = _errors(model, log)
+    judged, errors, error_from = _errors(model, data)
     cohorts, categories = (
         p.groups(str(p.group)) if p and p.is_grouped else {} for p in (log.user_profiles, log.item_profiles)
     )
@@ -102,15 +105,16 @@ def audit_lists(model: Model, log: Log, k: int = 10) -> ListAudit:
     )
 
 
-def _errors(model: Model, log: Log) -> tuple[Any, Floats, str]:
-    source, rows = ModelScores(model, log), log.random or log.subsample
-    if source.scale_doubt or (log.feedback == "positives" and log.random is None):
+def _errors(model: Model, data: PreparedLog) -> tuple[Any, Floats, str]:
+    log = data.log
+    source, rows = ModelScores(model, data), log.random or log.subsample
+    if source.scale_doubt or (log.schema.has_only_positives and log.random is None):
         return rows, np.full(len(rows), np.nan), "no rows, since only the order of these scores has a meaning"
     fresh = ~source.trained_on(rows).rows
     rows, name = rows.take(fresh) if fresh.any() else rows, "random sample" if log.random else "log"
     return (
         rows,
-        (source.expected(rows) * seen_in(log, rows) - rows.outcome) ** 2,
+        (source.expected(rows) * data.examination(rows) - rows.outcome) ** 2,
         f"{'held-out' if fresh.any() else 'training'} rows of the {name}",
     )
 

@@ -33,7 +33,7 @@ def head_share(counts: Floats) -> float:
 def popularity(log: Log) -> Finding:
     counts, what = log.item_counts.astype(float), str(log.feedback)
     size = unevenness(counts, counts)
-    if log.feedback == "impressions":
+    if log.schema.has_impressions:
         # Good items would get more clicks under any showing, so only uneven showing counts towards the size.
         counts, what = np.bincount(log.rows.item, log.rows.outcome, len(counts)), "clicks"
         size = min(size, unevenness(counts, counts), key=lambda one: np.nan_to_num(one.high, nan=np.inf))

@@ -8,19 +8,18 @@ from evenhand.arrays import Floats
 from evenhand.biases.finding import Finding, Question
 from evenhand.data.log import Log
 from evenhand.evaluation.intervals import Interval
-from evenhand.propensity.position import Curve, has_slots, position_curve
+from evenhand.propensity.position import Curve
 
 QUESTION = Question("position", "evenhand fit LOG --method position --out model")
 NEGLIGIBLE = 0.1
 SHUFFLE = "Show a share of the lists in random order, and mark their rows in a column named shuffled."
 
 
-def position(log: Log) -> Finding:
-    if not has_slots(log):
+def position(log: Log, curve: Curve | None) -> Finding:
+    if curve is None:
         return QUESTION.unknown(
             "The log has no clicks by position.", "Impressions with the slot in which each was shown."
         )
-    curve = position_curve(log)
     if curve.why_unknown:
         why, _, cure = curve.why_unknown.partition(". ")
         return QUESTION.unknown(f"{why}.", cure)

@@ -14,11 +14,11 @@ NEGLIGIBLE = 0.05
 
 def selection(log: Log) -> Finding:
     rows = log.subsample
-    if log.feedback == "positives":
+    if log.schema.has_only_positives:
         return QUESTION.unknown(
             "Positives alone have no outcomes to compare.", "Ratings, or impressions with no click."
         )
-    if log.random is None and (rows.propensity is None or log.feedback != "ratings"):
+    if log.random is None and (rows.propensity is None or not log.schema.has_ratings):
         return QUESTION.unknown(
             "Whether the outcome itself decides what gets logged cannot be seen from the log alone.",
             "About 1,000 outcomes of items assigned at random (--random).",
@@ -35,7 +35,7 @@ def selection(log: Log) -> Finding:
     # Rare clicks can shift only a little, so there the shift is set against how much a click varies.
     unit = (
         1.0
-        if log.feedback == "ratings"
+        if log.schema.has_ratings
         else 2 * float(np.sqrt(true[0] * (1 - true[0]) + own[0] * (1 - own[0])) / 2**0.5) or 1.0
     )
     over = (own > true) / unit

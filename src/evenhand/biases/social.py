@@ -57,7 +57,7 @@ def social(log: Log) -> Finding:
     overlap = Interval(ratio.value - 1, ratio.low - 1, ratio.high - 1)
     sizes = {"how many more items friends share than strangers": (overlap, NEGLIGIBLE_OVERLAP)}
     found = f"Friends share {overlap.value:.0%} more items than strangers do"
-    if log.feedback != "positives" and overlap.high >= NEGLIGIBLE_OVERLAP:
+    if not log.schema.has_only_positives and overlap.high >= NEGLIGIBLE_OVERLAP:
         sizes["how much more friends' outcomes correlate than strangers'"] = (
             near.minus(far),
             NEGLIGIBLE_AGREEMENT,

@@ -6,7 +6,6 @@ import numpy as np
 
 from evenhand.arrays import Mask
 from evenhand.biases.finding import Finding, Question
-from evenhand.data.csr import CSRIndex
 from evenhand.data.log import Log
 from evenhand.data.splits import some_users, split_draws
 from evenhand.evaluation.intervals import Interval, Tally
@@ -68,10 +67,9 @@ def _measures(log: Log) -> Iterator[tuple[str, str, Tally, int]]:
     if held.all() or not held.any():
         return
     train, test = log.take(~held), log.rows.take(held)
-    scorer, ones = Naive(factors=14, iterations=10).train(train), np.ones(len(test))
-    if log.feedback == "positives":
-        seen = CSRIndex.of(train.rows.user, train.rows.item, len(counts))
-        hits = ranks_in_top(scorer, test, 20, seen.take) <= 20
+    model, ones = Naive(factors=14, iterations=10).fit(train), np.ones(len(test))
+    if log.schema.has_only_positives:
+        hits = ranks_in_top(model.scorer, test, 20, model.history.seen, len(log.items)) <= 20
         yield (
             "how much lower a cohort's recall is",
             "get worse lists than the others",
@@ -79,9 +77,9 @@ def _measures(log: Log) -> Iterator[tuple[str, str, Tally, int]]:
             -1,
         )
         return
-    score = scorer.score(test.user, test.item)
+    score = model.score_codes(test.user, test.item)
     # A cohort that clicks more has larger errors by nature, so clicks are judged against a coin of its own rate.
-    scale = ones if log.feedback == "ratings" else score * (1 - score)
+    scale = ones if log.schema.has_ratings else score * (1 - score)
     errors = Tally.of(test.user, len(counts), (score - test.outcome) ** 2, scale)
     yield "how much higher a cohort's error is", "get worse predictions than the others", errors, 1
 

@@ -12,6 +12,7 @@ import typer
 from evenhand import __version__
 from evenhand.cli import audit, demo, evaluate, fit, group, predict, serve, simulate
 from evenhand.cli.outputs import guarded
+from evenhand.cli.plugins import import_plugin
 from evenhand.cli.terminal import progress_bars, remark
 from evenhand.errors import DataWarning, InputError
 
@@ -44,11 +45,23 @@ def application(first_word: str = "") -> typer.Typer:
     return app
 
 
-def _evenhand(version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
+def _evenhand(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+    plugins: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--plugin",
+            metavar="MODULE",
+            help="Import this module or .py file first, for methods of your own.",
+        ),
+    ] = None,
+) -> None:
     """Debiased and fair recommendation from biased logs. Start with: evenhand demo"""
     if version:
         print(__version__)
         raise typer.Exit
+    for plugin in plugins or ():
+        import_plugin(plugin)
 
 
 def main() -> None:

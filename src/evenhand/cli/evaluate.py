@@ -59,7 +59,7 @@ def evaluate(
 ) -> None:
     """Estimate what a model, a file of scores or a policy is really worth."""
     from evenhand.evaluation.evaluating import evaluate as estimate
-    from evenhand.evaluation.evaluating import features_of
+    from evenhand.evaluation.evaluating import schema_of
     from evenhand.model.folder import MANIFEST
     from evenhand.model.loading import load
 
@@ -71,7 +71,7 @@ def evaluate(
     data = o.read_log(
         log,
         [f"{role}={name}" for role, name in roles if role != "score"],
-        features_of(judged, rival),
+        schema_of(judged, rival),
         random=random,
         users=users,
         items=items,
@@ -147,7 +147,7 @@ def weights(
     chances = propensities(data, propensity, clip)  # type: ignore[arg-type]
     rows = weighted_rows(data, chances, log)
     # A trainer reads the roles and the features, so only the unused columns are text for people.
-    free_text = {f"{name}_given" if name in ("propensity", "weight") else name for name in data.unused}
+    free_text = {f"{name}_given" if name in ("propensity", "weight") else name for name in data.schema.unused}
     exact = set(rows.columns) - free_text
     deliver([rows], out, as_json, "weights", {"propensities": chances.summary()}, exact)
     remark(in_words(chances.summary()))

@@ -69,7 +69,7 @@ def fit(
     if as_json:
         return show_json(study.to_dict() | {"out": str(out)})
     show_study(study)
-    user = data.users.ids[int(data.rows.user[0])]
+    user = data.users.ids[int(data.subsample.user[0])]
     return say(f"Saved the model. Next: {command('evenhand', 'recommend', out, '--for', user)}")
 
 

@@ -13,8 +13,8 @@ from evenhand.cli.terminal import remark
 from evenhand.errors import InputError, listing
 
 if TYPE_CHECKING:
-    from evenhand.data.feature_types import FeatureTypes
     from evenhand.data.log import Log
+    from evenhand.data.schema import Schema
 
 LogFile = Annotated[Path, Argument(metavar="LOG", help="The log: CSV, Parquet, JSON Lines or xlsx.")]
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder that 'evenhand fit' wrote.")]
@@ -75,17 +75,15 @@ def settings(given: list[str] | None, option: str = "--set") -> dict[str, Any]:
     return {key: parsed(value) for key, value in assignments(given, option)}
 
 
-def read_log(
-    log: Path, columns: list[str] | None, features: FeatureTypes | None = None, **tables: Any
-) -> Log:
-    """Read the log, and show how it was understood. `features` are those of a model that will meet it."""
+def read_log(log: Path, columns: list[str] | None, known: Schema | None = None, **tables: Any) -> Log:
+    """Read the log, and show how it was understood. `known` is the schema of a model that will meet it."""
     from evenhand.io.reader import Reader
     from evenhand.io.reading import read_with
     from evenhand.io.roles import Roles
 
     named = assignments(columns, "--column")
     roles: dict[str, Any] = dict(named) | {"feature": [name for role, name in named if role == "feature"]}
-    result = read_with(Reader(replace(Roles.of(roles), feature_types=features or {}), **tables), log)
+    result = read_with(Reader(replace(Roles.of(roles), known=known), **tables), log)
     summary = result.summary()
     people = "" if result.anonymous else f"{summary['users']:,} users and "
     sample = f", with a random sample of {summary['random_rows']:,}" if result.random else ""
@@ -93,8 +91,8 @@ def read_log(
     remark(
         f"Read {len(result):,} {result.feedback} of {people}{summary['items']:,} items{sample} ({mapping})."
     )
-    if result.unused:
-        remark(f"Unused columns: {listing(result.unused, 8)}. Use one with --column feature=NAME.")
+    if result.schema.unused:
+        remark(f"Unused columns: {listing(result.schema.unused, 8)}. Use one with --column feature=NAME.")
     if result.social is not None:
         remark(result.notes[-1])
     return result

@@ -86,7 +86,7 @@ def export(
     as_json: o.Json = False,
 ) -> None:
     """Write the serving part as ONNX, or the factors for a vector index."""
-    from evenhand.methods import exporting
+    from evenhand.model import exporting
     from evenhand.model.loading import load
 
     files = exporting.export(load(model), out)

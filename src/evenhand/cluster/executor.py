@@ -48,8 +48,3 @@ class RayExecutor:
 
     def map(self, work: Callable[..., Any], blocks: Sequence[Any], *shared: Any) -> list[Any]:
         return list(fetch(self.keep(work, blocks, *shared)))
-
-    def read(self, source: Any, reader: Any) -> Any:
-        from evenhand.cluster.shards import read_shards
-
-        return read_shards(source, reader, self)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from unittest.mock import patch
 
-from evenhand.data.log import Log
+from evenhand.data.log import BaseLog, Log
 from evenhand.errors import InputError
 from evenhand.executor import cluster, running_on
 
@@ -48,7 +48,7 @@ def on_cluster(address: str | None) -> Iterator[None]:
     with private_nodes() if address == "local" else patch.dict(os.environ, _QUIET):
         import ray
 
-        from evenhand.cluster.executor import RayExecutor
+        from evenhand.cluster.shards import RayCluster
 
         ours = not ray.is_initialized()
         try:
@@ -59,15 +59,15 @@ def on_cluster(address: str | None) -> Iterator[None]:
                 f"Could not join a Ray cluster at {address!r} ({error}). Check it, or pass local."
             ) from error
         try:
-            with running_on(RayExecutor()):
+            with running_on(RayCluster()):
                 yield
         finally:
             if ours:
                 ray.shutdown()
 
 
-def on_workers(log: Log) -> Log:
+def on_workers(log: BaseLog) -> BaseLog:
     """A log that was read on this machine, handed out to the cluster in use."""
     from evenhand.cluster.shards import by_user
 
-    return log if log.is_sharded else by_user(log, [cluster().share(log.rows)], log.user_counts)
+    return by_user(log, [cluster().share(log.rows)], log.user_counts) if isinstance(log, Log) else log

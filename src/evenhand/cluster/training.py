@@ -14,8 +14,8 @@ from torch import distributed
 
 from evenhand.cluster.executor import RayExecutor, fetch
 from evenhand.errors import InputError
-from evenhand.methods.neural.pytorch.runtime import Tensor, nn, torch
 from evenhand.methods.neural.pytorch.trainer import Schedule, Trainer, trained
+from evenhand.methods.pytorch.runtime import Tensor, nn, torch
 
 MERGE_EVERY = 8  # steps
 

@@ -11,7 +11,7 @@ from evenhand.arrays import Ints, Mask
 
 @dataclass(frozen=True)
 class CSRIndex:
-    """For each user, some items in rising order."""
+    """For each user, some items in rising order: the index of a compressed sparse row matrix."""
 
     starts: Ints
     items: Ints
@@ -65,6 +65,12 @@ class CSRIndex:
 def pair_keys(first: Ints, second: Ints) -> Ints:
     """One integer for each pair of codes, ordered by the first and then the second."""
     return (first.astype(np.int64) << 32) | second
+
+
+def grouped(codes: Ints) -> list[Ints]:
+    """For each distinct code, the rows that hold it."""
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(codes) else []
 
 
 def among(keys: Ints, ordered: Ints) -> Mask:

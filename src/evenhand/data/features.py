@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -11,8 +10,6 @@ from pydantic import BaseModel
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.cells import parse_numbers
-from evenhand.data.log import Log
-from evenhand.data.profiles import Profiles, exploded
 from evenhand.data.vocabulary import as_text
 from evenhand.errors import InputError
 
@@ -104,15 +101,8 @@ class Encoder(BaseModel, frozen=True):
         return hstack(blocks, format="csr")
 
 
-_encoded: WeakKeyDictionary[Profiles, tuple[Encoder, csr_array]] = WeakKeyDictionary()
-
-
-def encoded_profiles(log: Log) -> list[tuple[Encoder, csr_array]]:
-    """The encoder and the feature matrix of the users, and then of the items."""
-    sides = []
-    for profiles, height in zip((log.user_profiles, log.item_profiles), log.shape, strict=True):
-        if profiles is not None and profiles not in _encoded:
-            encoder = Encoder.learn(profiles.features)
-            _encoded[profiles] = encoder, encoder.encode(profiles.features, height)
-        sides.append((Encoder(), Encoder().encode(None, height)) if profiles is None else _encoded[profiles])
-    return sides
+def exploded(column: pl.Series) -> tuple[Ints, pl.Series]:
+    """Every label in a column of labels or of lists of them, with its row."""
+    frame = column.to_frame("label").with_row_index("row")
+    frame = (frame.explode("label") if column.dtype == pl.List else frame).drop_nulls()
+    return frame["row"].to_numpy().astype(np.int64), as_text(frame["label"])

@@ -12,10 +12,11 @@ import polars as pl
 
 from evenhand.arrays import Mask
 from evenhand.data.csr import among
-from evenhand.data.log import Log, Rows
+from evenhand.data.log import AnyLog
+from evenhand.data.rows import Rows
 
 
-def with_marked_rows(log: Log) -> Log:
+def with_marked_rows(log: AnyLog) -> AnyLog:
     """The log, with the rows that its `random` column marks added to its random sample."""
     marked = log.gathered(lambda rows: np.asarray(rows.random)).rows
     if log.random is None:
@@ -24,23 +25,26 @@ def with_marked_rows(log: Log) -> Log:
     return log.with_random(Rows.joined([log.random, new])) if new else log
 
 
-def apart_from_sample(log: Log) -> Log:
+def apart_from_sample(log: AnyLog) -> AnyLog:
     """The log without its copies of the sample's rows. If it holds nothing else, the sample goes instead."""
     if log.random is None:
         return log
     sample = log.random
-    can_repeat = log.feedback == "impressions" or log.anonymous
-    rest = _without(log, lambda rows: _copies(rows, sample)) if can_repeat else without_pairs(log, sample)
+    rest = (
+        _without(log, lambda rows: _copies(rows, sample))
+        if log.schema.pairs_recur
+        else without_pairs(log, sample)
+    )
     return log.with_random(None) if rest is None else rest
 
 
-def without_pairs(log: Log, rows: Rows) -> Log | None:
+def without_pairs(log: AnyLog, rows: Rows) -> AnyLog | None:
     """The log without any row of these rows' pairs, or None if that leaves nothing."""
     keys = pl.Series(rows.pair_keys()).implode()
     return _without(log, lambda part: pl.Series(part.pair_keys()).is_in(keys).to_numpy())
 
 
-def _without(log: Log, unwanted: Callable[[Rows], Mask]) -> Log | None:
+def _without(log: AnyLog, unwanted: Callable[[Rows], Mask]) -> AnyLog | None:
     count = sum(log.each_part(lambda rows: int(unwanted(rows).sum())))
     if count == len(log):
         return None

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from evenhand.arrays import Ints, Mask
-from evenhand.data.vocabulary import Coded, as_text
+from evenhand.data.features import Encoder, exploded
+from evenhand.data.vocabulary import Coded
 from evenhand.errors import InputError, unknown_name
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 UNLABELLED = "unknown"
 MOST_GROUPS = 500
@@ -27,6 +33,12 @@ class Profiles:
     @property
     def features(self) -> pl.DataFrame:
         return pl.DataFrame([column for column in self.frame if column.name != self.title])
+
+    @cached_property
+    def encoded(self) -> tuple[Encoder, csr_array]:
+        """The features' encoder, and a row of their matrix for each id."""
+        encoder = Encoder.learn(self.features)
+        return encoder, encoder.encode(self.features, len(self.frame))
 
     @property
     def is_grouped(self) -> bool:
@@ -62,10 +74,3 @@ class Profiles:
         }
         unlabelled = (np.bincount(row, minlength=height) == 0) | groups.pop(UNLABELLED, False)
         return dict(sorted(groups.items())) | ({UNLABELLED: unlabelled} if unlabelled.any() else {})
-
-
-def exploded(column: pl.Series) -> tuple[Ints, pl.Series]:
-    """Every label in a column of labels or of lists of them, with its row."""
-    frame = column.to_frame("label").with_row_index("row")
-    frame = (frame.explode("label") if column.dtype == pl.List else frame).drop_nulls()
-    return frame["row"].to_numpy().astype(np.int64), as_text(frame["label"])

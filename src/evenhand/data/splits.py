@@ -7,14 +7,15 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Mask
-from evenhand.data.log import Log, Rows
+from evenhand.data.log import BaseLog, Log
+from evenhand.data.rows import Rows
 from evenhand.errors import InputError, unknown_name
 
 By: TypeAlias = Literal["random", "user", "time", "latest"]
-FEW_PAIRS = 50
+FEW_PAIRS = 50  # with fewer, splitting by pair could leave a part empty
 
 
-def split_draws(log: Log, rows: Rows, seed: int) -> Floats:
+def split_draws(log: BaseLog, rows: Rows, seed: int) -> Floats:
     """A random number in [0, 1) for each row. A pair's repeats share one, unless pairs are few."""
     drawn = replace(rows, time=None).hashed_uniforms(seed)
     if log.anonymous or len(np.unique(drawn[:100_000])) < min(FEW_PAIRS, len(rows)):
@@ -34,8 +35,7 @@ def split(log: Log, by: By = "random", test: float = 0.2, seed: int = 0) -> tupl
         raise unknown_name("way to split", by, get_args(By))
     if not 0 < test < 1:
         raise InputError(f"test is a share between 0 and 1, not {test}.")
-    if log.is_sharded:
-        raise InputError("This needs the log on one machine. Read it outside `on_cluster`.")
+    log = log.local()
     rows = log.rows
     if by in ("time", "latest"):
         if rows.time is None:
@@ -61,12 +61,12 @@ def split(log: Log, by: By = "random", test: float = 0.2, seed: int = 0) -> tupl
 def part_of(log: Log, kept: Mask) -> Log:
     """Some rows. A rating's chance of being among them is less than its chance of being in the log."""
     part = log.take(kept)
-    if part.rows.propensity is None or log.feedback == "impressions":
+    if part.rows.propensity is None or log.schema.has_impressions:
         return part
     return replace(part, rows=replace(part.rows, propensity=part.rows.propensity * np.float32(kept.mean())))
 
 
-def some_users(log: Log, seed: int, rows: int) -> Log:
+def some_users(log: BaseLog, seed: int, rows: int) -> Log:
     """Whole users, those of the random sample first, up to about this many rows."""
     if len(log) <= 1.5 * rows:
         return log.gathered()

@@ -1,27 +1,26 @@
-"""`evaluate`: from what the user asked for to a plan, and its results."""
+"""`evaluate`: from what the user asked for to its estimates."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from evenhand.arrays import Floats, Mask
-from evenhand.data.feature_types import FeatureType
 from evenhand.data.log import Log
+from evenhand.data.schema import Schema
 from evenhand.errors import InputError, listing, unknown_name
-from evenhand.evaluation.metric import Metric, default_threshold
+from evenhand.evaluation.metric import Metric
 from evenhand.evaluation.policy import policy_value
 from evenhand.evaluation.results import Evaluation
 from evenhand.evaluation.scorefile import ScoreFile, read_score_file
 from evenhand.evaluation.sources import scores_for, widened
 from evenhand.evaluation.testset import EvaluationOptions, TestSet
-from evenhand.io.reader import Reader
 from evenhand.io.reading import as_log
-from evenhand.io.roles import Roles
 from evenhand.io.table import Source
 from evenhand.model.model import Model
+from evenhand.model.prepared import PreparedLog
 from evenhand.propensity import PropensityChoice
 
 ESTIMATORS = ("direct", "naive", "ips", "snips", "clipped", "dr", "position")
@@ -67,9 +66,7 @@ def evaluate(
     """
     if log is None or (model is None) == (policy is None):
         raise InputError("Pass a log, and either a model, a table of scores, or a policy.")
-    if not isinstance(log, Log):
-        log = Reader(Roles(feature_types=features_of(model, against))).read(log)
-    log = as_log(log)
+    log = as_log(log, schema_of(model, against))
     if policy is not None:
         if metrics or by or isinstance(against, Model):
             raise InputError(
@@ -90,30 +87,31 @@ def evaluate(
         if log.rows.conversion is None:
             raise InputError("This model scores conversions. Name that column with --column conversion=NAME.")
         log = log.conversions()
-    if unread := [name for name in features_of(*given) if name in log.unused]:
+    if unread := [name for name in getattr(schema_of(*given), "features", ()) if name in log.schema.unused]:
         raise InputError(
             f"The model uses the features {listing(unread)}, but the log was read without them. "
             f"Read it with columns={{'feature': {unread!r}}}."
         )
-    sources = [scores_for(one, log) for one in given]
+    data = PreparedLog(log)
+    sources = [scores_for(one, data) for one in given]
     files = [one for one in given if isinstance(one, ScoreFile)]
-    threshold = default_threshold(log) if relevant is None else relevant
+    threshold = log.schema.least_relevant if relevant is None else relevant
     options = EvaluationOptions(
         sources, _estimators(estimators), threshold, candidates, propensity, clip, seed
     )
-    test_sets = _test_sets(options, log)
+    test_sets = _test_sets(options, data)
     cohorts = _cohorts(log, by)
 
     result = Evaluation([], {"threshold": threshold, "seed": seed, "by": by}, options.notes)
     if files:
         result.protocol["score_columns"] = [file.column for file in files]
-    for measure in _measures(log, metrics, test_sets):
+    for metric in _metrics(log, metrics, test_sets):
         found = len(result.estimates)
         for test_set in test_sets:
-            test_set.add_estimates(measure, cohorts, result)
+            test_set.add_estimates(metric, cohorts, result)
         if metrics and len(result.estimates) == found:
             raise InputError(
-                f"These rows and estimators cannot give {measure}. {' '.join(options.notes)}".strip()
+                f"These rows and estimators cannot give {metric}. {' '.join(options.notes)}".strip()
             )
     if not result.estimates:
         raise InputError(f"Nothing could be estimated. {' '.join(options.notes)}")
@@ -122,18 +120,18 @@ def evaluate(
     return result
 
 
-def features_of(*sources: Any) -> dict[str, FeatureType]:
-    """The columns of a log that any model among these uses, with their types."""
-    models = [one for one in sources if isinstance(one, Model) and one.scorer.uses_context]
-    return {name: kind for model in models for name, kind in model.about.features.items()}
+def schema_of(*sources: object) -> Schema | None:
+    """What to read a log through: the first model's schema, with the features that any of these models uses."""
+    models = [one for one in sources if isinstance(one, Model)]
+    features = {
+        name: kind for one in models if one.scorer.uses_context for name, kind in one.schema.features.items()
+    }
+    return models[0].schema.changed(features=features) if models else None
 
 
-def _test_sets(options: EvaluationOptions, log: Log) -> list[TestSet]:
-    test_sets = [
-        TestSet(options, log, is_random_sample)
-        for is_random_sample in (True, False)
-        if log.random or not is_random_sample
-    ]
+def _test_sets(options: EvaluationOptions, data: PreparedLog) -> list[TestSet]:
+    test_sets = [TestSet(options, data, is_random_sample=True)] if data.log.random else []
+    test_sets.append(TestSet(options, data, is_random_sample=False))
     scored = [test_set for test_set in test_sets if test_set.is_scored]
     # A table of just the log's rows says nothing of the sample's, and the reverse. Lists are judged by both.
     kept = [test_set for test_set in test_sets if test_set.is_scored or test_set.ranks_all or not scored]
@@ -151,20 +149,20 @@ def _estimators(given: str | Sequence[str] | None) -> set[str]:
     return {name.lower() for name in names}
 
 
-def _measures(log: Log, metrics: str | Sequence[str] | None, test_sets: Sequence[TestSet]) -> list[Metric]:
+def _metrics(log: Log, metrics: str | Sequence[str] | None, test_sets: Sequence[TestSet]) -> list[Metric]:
     scores = np.concatenate([score for test_set in test_sets for score in test_set.scores])
     on_scale, options = _is_on_scale(scores[~np.isnan(scores)], log), test_sets[0].options
     doubt = next(filter(None, (source.scale_doubt for source in options.sources)), None)
     if metrics:
-        measures = list(dict.fromkeys(map(Metric.named, [metrics] if isinstance(metrics, str) else metrics)))
-        for measure in measures:
-            measure.check(log)
-            if measure.is_error and doubt:
-                raise InputError(f"{doubt} So {measure} would mean nothing. Use auc or ndcg@10.")
-            if measure.base == "log_loss" and not on_scale:
+        chosen = list(dict.fromkeys(map(Metric.named, [metrics] if isinstance(metrics, str) else metrics)))
+        for metric in chosen:
+            metric.check(log)
+            if metric.is_error and doubt:
+                raise InputError(f"{doubt} So {metric} would mean nothing. Use auc or ndcg@10.")
+            if metric.base == "log_loss" and not on_scale:
                 raise InputError("Log loss needs probabilities, but some scores lie outside 0 to 1. Use auc.")
-        return measures
-    if (doubt or not on_scale) and log.feedback != "positives":
+        return chosen
+    if (doubt or not on_scale) and not log.schema.has_only_positives:
         on_scale, doubt = False, doubt or "The scores are not on the outcome's scale."
         options.note(f"{doubt} So only their order is judged.")
     usual = map(Metric.named, _DEFAULT_METRICS[log.feedback])
@@ -175,7 +173,7 @@ def _measures(log: Log, metrics: str | Sequence[str] | None, test_sets: Sequence
 
 def _is_on_scale(scores: Floats, log: Log) -> bool:
     low, high = log.scale
-    if log.feedback != "ratings":
+    if not log.schema.has_ratings:
         return bool(((scores >= low) & (scores <= high)).all())
     are_chances = len(scores) > 0 and scores.min() >= 0 and scores.max() <= 1 and low >= 0 and high >= 3
     return not are_chances and bool((np.abs(scores - (low + high) / 2) <= 1.5 * (high - low)).all())

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evenhand.arrays import Floats, Ints, Mask
-from evenhand.data.log import Log, Rows
+from evenhand.data.log import Log
+from evenhand.data.rows import Rows
 
 LEAST_USERS = 5
 

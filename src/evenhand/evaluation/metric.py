@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints, Mask
-from evenhand.data.log import Log, Rows
+from evenhand.data.log import BaseLog, Log
+from evenhand.data.rows import Rows
 from evenhand.errors import InputError, unknown_name
 from evenhand.evaluation import metrics
 from evenhand.evaluation.intervals import Interval, Tally, Unseen, units_of
@@ -36,14 +37,6 @@ UNSCORED = -np.inf  # the score of a row that a table lacks: it comes last, and 
 _ALIASES = {"logloss": "log_loss", "gauc": "user_auc", "ece": "calibration"}
 
 
-def default_threshold(log: Log) -> float:
-    """The least outcome that counts as relevant: 4 of 5 stars, and the like on other scales."""
-    low, high = log.scale
-    if log.feedback != "ratings":
-        return 0.5
-    return 4.0 if low >= 0 and 4 <= high <= 5 else low + 0.75 * (high - low)
-
-
 @dataclass(frozen=True)
 class Scored:
     """Rows with their scores."""
@@ -54,17 +47,25 @@ class Scored:
     threshold: float
     weight: Floats
     rank: Floats | None = None  # among all candidates; without it, rows are ranked among their user's others
-    seen: Floats | None = None  # each row's chance of being looked at, to correct for position
+    examination: Floats | None = None  # each row's chance of being looked at, to correct for position
     listed: pl.DataFrame | None = None  # the top of each user's list, from which `rank` comes
+    is_debiased: bool = False  # whether the weights are inverse propensities
 
     @classmethod
     def of(cls, log: Log, rows: Rows, score: Floats, threshold: float | None = None) -> Scored:
         return cls(
-            log, rows, score, default_threshold(log) if threshold is None else threshold, np.ones(len(rows))
+            log,
+            rows,
+            score,
+            log.schema.least_relevant if threshold is None else threshold,
+            np.ones(len(rows)),
         )
 
     def weighted(self, weight: Floats) -> Scored:
         return replace(self, weight=weight.astype(np.float64))
+
+    def debiased(self, propensity: Floats) -> Scored:
+        return replace(self.weighted(self.weight / propensity), is_debiased=True)
 
     @cached_property
     def relevant(self) -> Mask:
@@ -77,8 +78,8 @@ class Scored:
         _, first, pair = np.unique(keys, return_index=True, return_inverse=True)
         user = self.rows.user[first]
         relevant: Floats = np.bincount(pair, self.relevant) > 0
-        if self.seen is not None:
-            relevant = np.bincount(pair, self.relevant) / np.bincount(pair, self.seen)
+        if self.examination is not None:
+            relevant = np.bincount(pair, self.relevant) / np.bincount(pair, self.examination)
         if self.rank is not None:
             return user, relevant, self.rank[first]
         # Pairs are in item order here, so equal scores never take their order from the outcome.
@@ -90,7 +91,7 @@ class Scored:
 
     def one_more_rare_outcome(self, loss: Loss, weight: Floats) -> Unseen | None:
         """What it would add to the weighted loss if a row with no click had one, or the reverse if those are rarer."""
-        if self.log.feedback == "ratings":
+        if self.log.schema.has_ratings:
             return None
         outcome = self.rows.outcome
         rarer = np.full(len(outcome), outcome.mean() < 0.5, np.float32)
@@ -138,8 +139,12 @@ class Metric:
         interval = tally.interval()
         return interval.clipped(min(least, interval.value), max(most, interval.value))
 
-    def check(self, log: Log) -> None:
-        if self.base == "log_loss" and log.feedback == "ratings":
+    def takes_weights(self, ranks_catalogue: bool) -> bool:
+        """Whether `tally` can debias it. Of the metrics of lists only recall is a weighted mean over rows."""
+        return not self.k or (self.base == "recall" and ranks_catalogue)
+
+    def check(self, log: BaseLog) -> None:
+        if self.base == "log_loss" and log.schema.has_ratings:
             raise InputError("Log loss is for clicks. Use mse, or turn ratings into clicks with --threshold.")
         if log.anonymous and self.is_per_user:
             raise InputError(f"{self} ranks each user's items, but the log has no users. Use auc.")
@@ -147,10 +152,12 @@ class Metric:
     def tally(self, scored: Scored) -> Tally:
         """The weighted mean over rows, or for a metric of lists the plain mean over users."""
         outcome, users = scored.rows.outcome, len(scored.log.users)
-        if scored.seen is not None and self.is_error:  # the click that the score implies in that slot
-            scored = replace(scored, score=scored.score * scored.seen)
-        elif scored.seen is not None and not self.k:  # a click in a slot that few see stands for several
-            scored = scored.weighted(scored.weight / np.where(scored.relevant, scored.seen, 1))
+        if scored.examination is not None and self.is_error:  # the click that the score implies in that slot
+            scored = replace(scored, score=scored.score * scored.examination)
+        elif (
+            scored.examination is not None and not self.k
+        ):  # a click in a slot that few see stands for several
+            scored = scored.weighted(scored.weight / np.where(scored.relevant, scored.examination, 1))
         if self.base in POINTWISE:
             loss = POINTWISE[self.base]
             unseen = scored.one_more_rare_outcome(loss, scored.weight)
@@ -161,13 +168,15 @@ class Metric:
             return _auc(scored)
         if self.base == "user_auc":
             return _user_auc(scored)
+        if self.takes_weights(scored.rank is not None) and scored.is_debiased:
+            return self._weighted_recall(scored)
         user, relevant, rank = scored.lists
         values = AT_K[self.base](user, relevant, rank, self.k, users)
         counts = ~np.isnan(values) & (np.bincount(user, minlength=users) > 0)
         one_hit = 1 / self.k if self.base == "precision" else 1.0
         return Tally(np.where(counts, values, 0), counts.astype(float), unseen=Unseen(0.0, one_hit, 1.0))
 
-    def weighted_recall(self, scored: Scored) -> Tally:
+    def _weighted_recall(self, scored: Scored) -> Tally:
         """The weighted share of relevant rows that are in their user's top k (Yang et al. 2018)."""
         assert scored.rank is not None
         weight = scored.typical_weight(scored.relevant)

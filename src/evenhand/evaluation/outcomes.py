@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evenhand.arrays import Floats, Ints
-from evenhand.data.features import encoded_profiles
-from evenhand.data.log import Log, Rows
+from evenhand.data.log import Log
+from evenhand.data.rows import Rows
 from evenhand.kernels.solver.losses import SquaredLoss
 from evenhand.kernels.solver.risk import Risk
 from evenhand.kernels.solver.solver import Solver
@@ -16,7 +16,7 @@ from evenhand.kernels.solver.sweep import blank_table, products
 from evenhand.progress import listening
 
 FOLDS = 2
-FACTORS = 14
+FACTORS = 14  # with the two biases, one row of 16 lanes
 SWEEPS = 10
 
 
@@ -35,7 +35,7 @@ class OutcomeModel:
         model = cls(log, seed, [], [])
         fold, slot = model.folds(log.rows), log.rows.slot_codes()
         weight = np.ones(len(log)) if chance is None else 1 / chance
-        slots = 1 if log.slots is None else len(log.slots)
+        slots = len(log.schema.slots) or 1
         for number in range(FOLDS):
             used = np.flatnonzero(fold != number)  # a random mask is several times slower to index by
             sums, mass = (np.bincount(slot[used], part[used], slots) for part in (weight * target, weight))
@@ -52,7 +52,7 @@ class OutcomeModel:
 
     def folds(self, rows: Rows) -> Ints:
         """A rating's fold belongs to its pair, observed or not. Each impression is a draw of its own."""
-        if self.log.feedback == "impressions" or self.log.anonymous:
+        if self.log.schema.pairs_recur:
             return np.random.default_rng(self.seed).integers(FOLDS, size=len(rows))
         return (replace(rows, time=None).hashed_uniforms(self.seed) * FOLDS).astype(int)
 
@@ -73,7 +73,7 @@ def _factorised(log: Log, seed: int) -> tuple[Floats, Floats]:
     assert log.subsample.propensity is not None
     mean, unit = float(np.mean(1 / log.subsample.propensity)), float(log.rows.outcome.std()) or 1.0
     risk = Risk(SquaredLoss(unit=unit), lambda rows: 1 / (np.asarray(rows.propensity) * mean))
-    users, items = (matrix for _, matrix in encoded_profiles(log))
+    users, items = (matrix for _, matrix in log.encoded_profiles())
     with listening(None):
-        halves = Solver(log, risk, factors=factors, features=(users, items), seed=seed).run(SWEEPS).halves
-    return halves[0].table * unit, halves[1].table
+        tables = Solver(log, risk, factors=factors, features=(users, items), seed=seed).run(SWEEPS).tables
+    return tables[0] * unit, tables[1]

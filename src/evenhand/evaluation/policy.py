@@ -56,8 +56,11 @@ class Policy:
                     f"The policy has a {role} column and the log has none. Name the log's, or drop it."
                 )
             if role == "position":
-                own[role], logged[role] = pairs.numbers(role), np.asarray(log.slots, float)[rows.position]
-                known = np.isin(own[role], np.asarray(log.slots))
+                own[role], logged[role] = (
+                    pairs.numbers(role),
+                    np.array(log.schema.slots, float)[rows.position],
+                )
+                known = np.isin(own[role], log.schema.slots)
                 pairs.refuse(role, ~known, "The log has no such position. Number them as the log does.")
             else:
                 vocabulary = (log.users if role == "user" else log.lists or log.users).extended(pairs[role])

@@ -122,7 +122,7 @@ def _says_what_it_is(name: str) -> bool:
 
 def _truths(numbers: dict[str, Floats], user: Ints, item: Ints, log: Log) -> list[str]:
     """The columns that give the log's own outcome in every row whose pair the log has."""
-    if log.feedback == "positives":
+    if log.schema.has_only_positives:
         return []
     keys = pl.Series("pair", pair_keys(user, item))
     logged = pl.concat(
@@ -134,7 +134,7 @@ def _truths(numbers: dict[str, Floats], user: Ints, item: Ints, log: Log) -> lis
     )
 
     def is_truth(values: Floats) -> bool:
-        outcome = values if log.threshold is None else values >= log.threshold
+        outcome = values if log.schema.threshold is None else values >= log.schema.threshold
         given = pl.DataFrame({"pair": keys, "outcome": outcome.astype(np.float32)}).join(
             logged, "pair", "semi"
         )

@@ -11,7 +11,8 @@ import polars as pl
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.csr import pair_keys
-from evenhand.data.log import Log, Rows
+from evenhand.data.log import BaseLog, Log
+from evenhand.data.rows import Rows
 from evenhand.data.vocabulary import Coded, as_text
 from evenhand.errors import InputError
 from evenhand.evaluation.metrics import ranks
@@ -20,15 +21,20 @@ from evenhand.evaluation.toplists import top_lists
 from evenhand.io.pairs import Pairs
 from evenhand.model.model import Model
 from evenhand.model.overlap import Overlap, follow_training, overlap
-from evenhand.propensity.position import has_slots, seen_by_slot
+from evenhand.model.prepared import PreparedLog
 
 
 @dataclass(frozen=True)
 class ModelScores:
     model: Model
-    log: Log
+    data: PreparedLog
+
     covers_all_pairs = True
     ranks_unobserved = True
+
+    @property
+    def log(self) -> BaseLog:
+        return self.data.log
 
     @cached_property
     def _codes(self) -> tuple[Ints, Ints]:
@@ -37,39 +43,40 @@ class ModelScores:
     @property
     def scale_doubt(self) -> str | None:
         """Why its scores are no estimates of this log's outcome, if they are not."""
-        about = self.model.about
-        if about.order_only:
-            return f"The scores of {about.method} only put items in order."
-        if (about.feedback == "ratings") != (self.log.feedback == "ratings"):
-            return f"The model was trained on {about.feedback}, and this log holds {self.log.feedback}."
+        if self.model.about.order_only:
+            return f"The scores of {self.model.about.method} only put items in order."
+        if self.model.schema.has_ratings != self.log.schema.has_ratings:
+            return f"The model was trained on {self.model.schema.feedback}, and this log holds {self.log.feedback}."
         return None
 
     @cached_property
     def uses_own_curve(self) -> bool:
         """A score for the best slot cannot be compared with the clicks in the others without some curve."""
-        return has_slots(self.log) and self.model.scorer.knows_slots and not seen_by_slot(self.log)
+        return (
+            self.log.schema.has_slots and self.model.scorer.knows_slots and not self.data.examination_by_slot
+        )
 
     def translated(self, rows: Rows) -> Rows:
         """In the model's own codes."""
-        position, known = rows.position, self.model.about.slots
-        if position is not None and known and self.log.slots is not None:
-            position = np.minimum(np.searchsorted(known, self.log.slots), len(known) - 1)[position]
+        position = (
+            None if rows.position is None else self.model.schema.slot_codes(self.log.schema)[rows.position]
+        )
         return replace(
             rows, user=self._codes[0][rows.user], item=self._codes[1][rows.item], position=position
         )
 
     def score(self, rows: Rows) -> Floats:
         own = self.translated(rows)
-        return self.model.scorer.score(own.user, own.item, rows.context)
+        return self.model.score_codes(own.user, own.item, rows.context)
 
     def expected(self, rows: Rows) -> Floats:
         """The outcome that the model expects, which is what an error is taken from."""
         own = self.translated(rows)
-        slot = own.position if self.uses_own_curve else None
-        return self.model.scorer.expect(own.user, own.item, rows.context, slot)
+        slots = own.position if self.uses_own_curve else None
+        return self.model.scorer.expect(self.model.queries(own.user, rows.context), own.item, slots)
 
     def trained_on(self, rows: Rows) -> Overlap:
-        if self.log.anonymous != ("user" not in self.model.about.columns):
+        if self.log.schema.has_users != self.model.schema.has_users:
             # Only one side says whose each row is, so nothing but their times can tell them apart.
             return Overlap(np.zeros(len(rows), bool), follow_training(self.model.history, rows.time))
         return overlap(self.model.history, self.translated(rows))
@@ -78,7 +85,10 @@ class ModelScores:
         """User, item (−1 if the log lacks it) and rank, in the log's codes."""
         users, history = self._codes[0], self.model.history
         top = top_lists(
-            self.model.scorer, users, k, lambda some: history.seen.take(some if unseen else some * 0 - 1)
+            self.model.scorer,
+            self.model.queries(users),
+            k,
+            lambda some: history.seen.take(some if unseen else some * 0 - 1),
         )
         return top.with_columns(item=self.log.items.encode(self.model.items.ids)[top["item"].to_numpy()])
 
@@ -164,9 +174,10 @@ def widened(log: Log, pairs: Pairs) -> Log:
     return log.extended(users, items if is_complete else items.clear())
 
 
-def scores_for(source: Model | ScoreFile, log: Log) -> Scores:
+def scores_for(source: Model | ScoreFile, data: PreparedLog) -> Scores:
     if isinstance(source, Model):
-        return ModelScores(source, log)
+        return ModelScores(source, data)
+    log = data.log.local()
     pairs, items = source.pairs, Coded.of(source.pairs["item"])
     columns = {
         "user": log.users.encode(pairs["user"]),

@@ -19,8 +19,8 @@ from evenhand.evaluation.results import Estimate, Evaluation
 from evenhand.evaluation.sources import ModelScores, Scores
 from evenhand.evaluation.toplists import ranks_in
 from evenhand.evaluation.weighted import Weighted
-from evenhand.propensity import PropensityChoice, effective_size, propensities
-from evenhand.propensity.position import seen_by_slot, seen_in
+from evenhand.model.prepared import PreparedLog
+from evenhand.propensity import PropensityChoice, effective_size
 from evenhand.propensity.weights import GUESSED
 
 
@@ -43,13 +43,11 @@ class EvaluationOptions:
 class TestSet:
     """The log's rows or the random sample's, less those that a model was trained on."""
 
-    def __init__(self, options: EvaluationOptions, log: Log, is_random_sample: bool) -> None:
-        self.options, self.is_random_sample, self.name = (
-            options,
-            is_random_sample,
-            "random sample" if is_random_sample else "log",
-        )
-        self.whole = log
+    __test__ = False  # its name is no reason for pytest to collect it
+
+    def __init__(self, options: EvaluationOptions, data: PreparedLog, is_random_sample: bool) -> None:
+        self.options, self.data, self.is_random_sample = options, data, is_random_sample
+        self.name, log = "random sample" if is_random_sample else "log", data.log.local()
         self.log = replace(log, rows=log.random) if is_random_sample and log.random else log
         overlaps = [source.trained_on(self.log.rows) for source in options.sources]
         used = np.logical_or.reduce([one.rows for one in overlaps])
@@ -82,7 +80,7 @@ class TestSet:
                 "the figures flatter the model. Rows with the same columns and later times would settle it."
             )
         elif self.is_random_sample and not self.log.anonymous:
-            shared = among(self.log.rows.pair_keys(), np.sort(self.whole.rows.pair_keys())).sum()
+            shared = among(self.log.rows.pair_keys(), np.sort(self.data.rows.pair_keys())).sum()
             if shared:
                 self.options.note(
                     f"The log also has the user and item of {shared:,} of the {len(self.log):,} random rows. "
@@ -101,7 +99,7 @@ class TestSet:
             return self.options.candidates == "all" and not self.is_random_sample
         listed = all(source.ranks_unobserved for source in self.options.sources)
         return not self.is_random_sample and (
-            self.log.feedback == "positives" or (self.log.feedback == "ratings" and listed)
+            self.log.schema.has_only_positives or (self.log.schema.has_ratings and listed)
         )
 
     @cached_property
@@ -174,7 +172,7 @@ class TestSet:
                 listed = source.lists(metric.k, unseen=self.held_out is not False)
                 rank = ranks_in(listed, rows.user, rows.item)
                 yield replace(Scored.of(self.log, rows, score, threshold), rank=rank, listed=listed)
-        elif not self.is_random_sample and self.log.feedback == "positives":
+        elif not self.is_random_sample and self.log.schema.has_only_positives:
             return
         elif not metric.is_error:
             yield from (Scored.of(self.log, rows, score, threshold) for score in self._for_order)
@@ -186,7 +184,7 @@ class TestSet:
         if log not in self._weighted:
             options = self.options
             self._weighted[log] = made = Weighted(
-                log, propensities(log, options.propensity, options.clip), options.seed
+                log, self.data.part(log).propensities(options.propensity, options.clip), options.seed
             )
             covered = (1 / made.chance).sum() / made.sizes.sum()
             if made.propensities.evidence == "estimated propensities":
@@ -201,8 +199,10 @@ class TestSet:
     def _tallies(self, metric: Metric, scored: Scored, source: Scores) -> dict[str, Tally]:
         wanted = self.options.estimators
         tallies = {"direct" if self.is_random_sample else "naive": metric.tally(scored)}
-        if "position" in wanted and scored.rows.position is not None and seen_by_slot(self.whole):
-            tallies["position"] = metric.tally(replace(scored, seen=seen_in(self.whole, scored.rows)))
+        if "position" in wanted and scored.rows.position is not None and self.data.examination_by_slot:
+            tallies["position"] = metric.tally(
+                replace(scored, examination=self.data.examination(scored.rows))
+            )
         sound = not metric.k or (scored.rank is not None and source.ranks_unobserved)
         if sound and not self.is_random_sample and wanted - {"direct", "naive", "position"}:
             tallies |= self._weights(scored.log).tallies(metric, scored, source, wanted)
@@ -223,7 +223,7 @@ class TestSet:
         size, clipped = float(rows), 0.0
         if name == "position":
             evidence = evidence if self.is_random_sample else "estimated propensities"
-            size = float(seen_in(self.whole, scored.rows)[which].sum())  # the rows that were looked at
+            size = float(self.data.examination(scored.rows)[which].sum())  # the rows that were looked at
         elif name not in ("direct", "naive"):
             weighted = self._weights(scored.log)
             chance, floor = weighted.chance[which], weighted.propensities.floor if name == "clipped" else 0

@@ -7,18 +7,20 @@ import polars as pl
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.csr import CSRIndex
-from evenhand.data.log import Rows
-from evenhand.model.scorer import Scorer
+from evenhand.data.rows import Rows
+from evenhand.model.batch import BatchScorer, Queries
 
 LISTED_AT_ONCE = 1_000_000
 
 
-def top_lists(scorer: Scorer, users: Ints, k: int, barred: Callable[[Ints], CSRIndex]) -> pl.DataFrame:
-    """User (an index into `users`), item and rank."""
+def top_lists(
+    scorer: BatchScorer, queries: Queries, k: int, barred: Callable[[Ints], CSRIndex]
+) -> pl.DataFrame:
+    """User (an index into `queries`), item and rank."""
     size, lists = max(1, LISTED_AT_ONCE // k), []
-    for start in range(0, len(users), size):
-        some = users[start : start + size]
-        items, _ = scorer.top(some, k, None, barred(some))
+    for start in range(0, len(queries), size):
+        some = queries.take(np.arange(start, min(start + size, len(queries))))
+        items, _ = scorer.top(some, k, None, barred(some.users))
         row, place = np.nonzero(items >= 0)
         lists.append(
             pl.DataFrame(
@@ -35,6 +37,7 @@ def ranks_in(lists: pl.DataFrame, user: Ints, item: Ints) -> Floats:
     return found["rank"].fill_null(np.inf).to_numpy()
 
 
-def ranks_in_top(scorer: Scorer, rows: Rows, k: int, barred: Callable[[Ints], CSRIndex]) -> Floats:
+def ranks_in_top(scorer: BatchScorer, rows: Rows, k: int, seen: CSRIndex, item_count: int) -> Floats:
+    """Each row's rank among the items that its user has not `seen`, or infinity beyond the top k."""
     users, index = np.unique(rows.user, return_inverse=True)
-    return ranks_in(top_lists(scorer, users, k, barred), index, rows.item)
+    return ranks_in(top_lists(scorer, Queries(users, seen, item_count), k, seen.take), index, rows.item)

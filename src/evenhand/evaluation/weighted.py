@@ -9,7 +9,8 @@ import numpy as np
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.levels import level_edges, level_of
-from evenhand.data.log import Log, Rows
+from evenhand.data.log import Log
+from evenhand.data.rows import Rows
 from evenhand.evaluation import estimators, metrics
 from evenhand.evaluation.intervals import Tally, Unseen, units_of
 from evenhand.evaluation.metric import POINTWISE, Loss, Metric, Scored
@@ -39,52 +40,50 @@ class Weighted:
     def sizes(self) -> Floats:
         """Every impression could have shown any item; every user could have rated each item once."""
         units = units_of(self.log, self.log.rows)[1]
-        if self.log.feedback == "impressions" or self.log.anonymous:
+        if self.log.schema.pairs_recur:
             return np.bincount(self.unit, minlength=units) * float(len(self.log.items))
         return np.full(units, len(self.log.users) * len(self.log.items) / units)
 
     @property
     def has_scale(self) -> bool:
         """Whether the chances are real probabilities, and not just in proportion to them."""
-        if self.log.feedback == "impressions":
+        if self.log.schema.has_impressions:
             return self.propensities.source in ("logged", "popularity")
-        return self.log.feedback == "ratings"
+        return self.log.schema.has_ratings
 
     def tallies(self, metric: Metric, scored: Scored, source: Scores, wanted: set[str]) -> dict[str, Tally]:
         if metric.base in POINTWISE:
             value = POINTWISE[metric.base](scored.rows.outcome, scored.score)
             unseen = scored.one_more_rare_outcome(POINTWISE[metric.base], 1 / self.chance)
-        elif (
-            metric.base in ("precision", "dcg") and scored.rank is not None and self.log.feedback == "ratings"
-        ):
+        elif metric.base in ("precision", "dcg") and scored.rank is not None and self.log.schema.has_ratings:
             value = len(self.log.items) * scored.relevant * _gain(metric, scored.rank)
             weight = scored.weighted(1 / self.chance).typical_weight(scored.relevant)
             unseen = Unseen(0.0, len(self.log.items) * weight * float(_gain(metric, np.ones(1))[0]))
-        elif metric.base == "recall" and scored.rank is not None:
-            return {"snips": metric.weighted_recall(scored.weighted(scored.weight / self.chance))}
-        elif metric.k:
-            return {}  # the other metrics of lists are not sums over pairs, so weights cannot debias them
+        elif metric.takes_weights(scored.rank is not None):
+            return {"snips": metric.tally(scored.debiased(self.chance))}
         else:
-            return {"snips": metric.tally(scored.weighted(scored.weight / self.chance))}
+            return {}
         snips = estimators.snips(value, self.chance, self.unit, len(self.sizes))
         if not self.has_scale:
-            return {"snips": self._leaning(snips, value).allowing(unseen)}
+            return {"snips": self._with_sample_noise(snips, value).allowing(unseen)}
         rows = value, self.chance, self.unit, self.sizes
         plain = {
             "ips": estimators.ips(*rows),
             "snips": snips,
             "clipped": estimators.clipped(*rows, self.propensities.floor),
         }
-        result = {name: self._leaning(tally, value) for name, tally in plain.items()}
+        result = {name: self._with_sample_noise(tally, value) for name, tally in plain.items()}
         # dr would move items into slots where the log never had them, with no weights to correct that.
         if "dr" in wanted and not source.uses_own_curve:
             observed, totals = (
                 self._imputed_lists(metric, scored) if metric.k else self._imputed(metric, scored, source)
             )
-            result["dr"] = self._leaning(estimators.doubly_robust(*rows, observed, totals), value - observed)
+            result["dr"] = self._with_sample_noise(
+                estimators.doubly_robust(*rows, observed, totals), value - observed
+            )
         return {name: tally.allowing(unseen) for name, tally in result.items()}
 
-    def _leaning(self, tally: Tally, value: Floats) -> Tally:
+    def _with_sample_noise(self, tally: Tally, value: Floats) -> Tally:
         """Naive Bayes weights carry the noise of the random sample's shares, so the interval must too."""
         log = self.log
         if self.propensities.source != "naive_bayes" or log.random is None:
@@ -113,7 +112,9 @@ class Weighted:
         item = ((rng.random(units)[:, None] + np.arange(each)) * (items / each)).astype(np.int32).ravel()
         like = np.zeros(units, np.int64)
         order = rng.permutation(len(rows))
-        like[self.unit[order]] = order  # a row of each unit, to lend its occasion
+        like[self.unit[order]] = (
+            order  # each drawn pair borrows the slot and context of one of its unit's rows
+        )
         drawn = replace(rows.take(like[unit]), item=item)
         return replace(drawn, user=unit) if units == len(self.log.users) else drawn, unit
 
@@ -131,7 +132,7 @@ class Weighted:
     def _expected(self, loss: Loss) -> Loss:
         """The loss of a score, averaged over the outcomes that the model finds likely."""
         low, high = self.log.scale
-        if self.log.feedback != "ratings":
+        if not self.log.schema.has_ratings:
             return lambda mean, score: (
                 (p := mean.clip(0, 1)) * loss(p * 0 + 1, score) + (1 - p) * loss(p * 0, score)
             )

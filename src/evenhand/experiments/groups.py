@@ -13,13 +13,13 @@ from evenhand.data.csr import CSRIndex
 from evenhand.data.log import Log
 from evenhand.data.splits import split
 from evenhand.errors import InputError
-from evenhand.evaluation.metric import default_threshold
 from evenhand.group.conflict import similarity
 from evenhand.group.preferences import discounts
 from evenhand.group.rule import Occasion
 from evenhand.group.rules import RULES
 from evenhand.methods.factor.naive import Naive
 from evenhand.model.model import Model
+from evenhand.model.newcomers import with_rows
 from evenhand.progress import track
 
 KINDS = ("random", "low-conflict", "high-conflict", "cold-start")
@@ -41,7 +41,7 @@ class GroupExperiment:
     @classmethod
     def of(cls, log: Log, truth: Floats | None = None, seed: int = 0) -> GroupExperiment:
         train, test = split(log, "user", seed=seed)
-        liked = test.rows.take(test.rows.outcome >= default_threshold(log))
+        liked = test.rows.take(test.rows.outcome >= log.schema.least_relevant)
         return cls(
             train, CSRIndex.of(liked.user, liked.item, len(log.users)), Naive(seed=seed).fit(train), truth
         )
@@ -54,7 +54,7 @@ class GroupExperiment:
         if kind in ("random", "cold-start"):
             return pool[:size]
         agreement, chosen = (
-            similarity(self.model.scorer.score_all(pool)) * (1 if kind == "low-conflict" else -1),
+            similarity(self.model.score_table(pool)) * (1 if kind == "low-conflict" else -1),
             [0],
         )
         while len(chosen) < size:
@@ -71,11 +71,11 @@ class GroupExperiment:
         offered[model.history.seen.take(members).items] = False
         if not offered.any():
             return
-        known = model.scorer.score_all(members)[:, offered]
+        known = model.score_table(members)[:, offered]
         given, ones = known.copy(), np.ones(len(members))
         if cold:
             rows = self.train.rows.take(np.flatnonzero(self.train.rows.user == members[0])[:NEWCOMER_RATINGS])
-            given[0] = model.scorer.folded_in(rows, None).score_all(members[:1])[0, offered]
+            given[0] = with_rows(model, rows).score_table(members[:1])[0, offered]
         views = {"predicted": known} | (
             {} if self.truth is None else {"truth": self.truth[members][:, offered]}
         )

@@ -11,6 +11,7 @@ from evenhand.data.log import Log
 from evenhand.errors import InputError
 from evenhand.evaluation import estimators
 from evenhand.methods.factor.naive import Naive
+from evenhand.model.prepared import PreparedLog
 from evenhand.progress import track
 
 STAR_SHARES = np.array([0.5262, 0.2419, 0.1439, 0.0624, 0.0255])
@@ -21,10 +22,10 @@ _STAR_EDGES = np.arange(1.5, 5)
 
 def completed(log: Log, seed: int = 0) -> Ints:
     """Stars for every pair of the most active users and items: a factorisation, mapped by quantile."""
-    if log.feedback != "ratings":
+    if not log.schema.has_ratings:
         raise InputError(f"The experiment completes a matrix of ratings, but this log holds {log.feedback}.")
     users, items = np.argsort(-log.user_counts)[:MOST_USERS], np.argsort(-log.item_counts)[:MOST_ITEMS]
-    people, things = Naive(seed=seed).train(log).vectors
+    people, things = Naive(seed=seed).fit_scorer(PreparedLog(log)).vectors
     return as_stars(people[users] @ things[items].T)
 
 

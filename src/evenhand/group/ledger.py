@@ -11,19 +11,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from evenhand.arrays import Ints
 from evenhand.data.vocabulary import id_text
 from evenhand.errors import unknown_name
+from evenhand.group.offer import Offer
+from evenhand.group.plans import Plan
 from evenhand.io.database import FileFormat
 from evenhand.io.writing import replacing
-
-if TYPE_CHECKING:
-    from evenhand.group.plans import Plan
 
 WINDOW = 10
 REACTIONS = ("liked", "not-for-me")
@@ -41,25 +40,6 @@ FORMAT = FileFormat(
             reaction TEXT, considered INTEGER, favoured TEXT, PRIMARY KEY (outing, member))""",
     ),
 )
-
-
-class Offer(BaseModel, frozen=True):
-    """A plan's members with their favourites (None: everything), and the items that may be chosen."""
-
-    version: int = 1
-    favourites: dict[str, list[str] | None]
-    titles: dict[str, str]
-    complete: bool
-
-    def resolve(self, choice: Any) -> str:
-        """An item, from its id or its title."""
-        text = id_text(choice)
-        named = [item for item, title in self.titles.items() if title.casefold() == text.casefold()]
-        if text not in self.titles and len(named) == 1:
-            return named[0]
-        if text not in self.titles and self.complete:
-            raise unknown_name("item in the last plan named", text, self.titles)
-        return text
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,8 @@ from evenhand.io.pairs import id_list
 from evenhand.io.profiles import read_profiles
 from evenhand.io.roles import Roles
 from evenhand.io.table import Source
-from evenhand.model.model import Model, check_k
+from evenhand.model.model import Model
+from evenhand.model.parts import check_k
 
 MOST_MEMBERS = 100
 MOST_SLOTS = 1000
@@ -138,7 +139,7 @@ def plan_many(
         if isinstance(scores, Model):
             codes, offered = scores.users.encode(_checked(members)), np.ones(len(scores.items), bool)
             offered[scores.history.barred(codes).items] = False
-            table = scores.scorer.score_all(codes)[:, offered]
+            table = scores.score_table(codes)[:, offered]
             return (
                 np.flatnonzero(offered)[chooser.pick(Occasion(table, k, np.ones(len(table))))]
                 if offered.any()

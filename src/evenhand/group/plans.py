@@ -12,7 +12,7 @@ from evenhand.arrays import Floats, Ints, Mask
 from evenhand.display import Displayed
 from evenhand.group import conflict
 from evenhand.group.classic import Average
-from evenhand.group.ledger import Offer
+from evenhand.group.offer import Offer
 from evenhand.group.preferences import Preferences
 from evenhand.group.promise import broken_promises
 from evenhand.group.rule import Occasion, Rule

@@ -10,6 +10,7 @@ from evenhand.data.vocabulary import Vocabulary
 from evenhand.errors import InputError, unknown_name
 from evenhand.group.preferences import Preferences
 from evenhand.io.pairs import id_list
+from evenhand.model.capabilities import HasUncertainty, require
 from evenhand.model.model import Model
 
 Seen: TypeAlias = Literal["anyone", "everyone", "keep"]
@@ -37,7 +38,7 @@ def predict(
         source = guests if guests and guests.users.encode([member])[0] >= 0 else model
         code = source.users.encode([member])
         rated = source.history.barred(code).items
-        scores[row], had[row, rated] = source.scorer.score_all(code)[0], True
+        scores[row], had[row, rated] = source.score_table(code)[0], True
         rows = source.history.user_counts[code[0]] if code[0] >= 0 else 0
         imputed[row] = (rows == 0) | (source.history.item_counts == 0)
         if rows < NEWCOMER_ROWS:
@@ -50,10 +51,11 @@ def predict(
 
 
 def _doubt(model: Model, code: int, rated: Any, items: Any, scores: Floats) -> Floats:
-    try:
-        return model.scorer.deviation(code, rated, items)
-    except InputError:  # a click model states none, but a chance near one half says the least
-        return np.sqrt(scores * (1 - scores))
+    if model.scorer.offers(HasUncertainty):
+        return require(model.scorer, HasUncertainty).deviation(code, rated, items)
+    # With no word from the model, a score near the middle of the scale says the least.
+    low, high = model.schema.scale
+    return np.sqrt(np.maximum((scores - low) * (high - scores), 0))
 
 
 def with_tastes(preferences: Preferences, tastes: Mapping[Any, Any]) -> Floats:

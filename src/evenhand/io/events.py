@@ -99,6 +99,11 @@ def _find_columns(table: Table, roles: Roles, like: Events | None) -> dict[str, 
     if not table.headed:
         # Column numbers given for the log say nothing of a sample of another width.
         same = like is None or len(like.columns) + len(like.unused) == len(table.names)
+        known = roles.known
+        if known is not None and len(known.columns) + len(known.features) + len(known.unused) != len(
+            table.names
+        ):
+            roles = replace(roles, known=None)
         return _by_order(table, roles if same else Roles())
     columns = roles.find(LOG_ROLES, table.names, table.where, strict=like is None)
     for role in MARKS:
@@ -107,10 +112,10 @@ def _find_columns(table: Table, roles: Roles, like: Events | None) -> dict[str, 
     if "item" not in columns:
         raise missing_role("item", table.names, table.where)
     anonymous_impressions = "outcome" in columns and {"position", "propensity", "list"} & columns.keys()
-    if "user" not in columns and roles.named.get("user") != "" and not anonymous_impressions:
+    if "user" not in columns and not roles.is_off("user") and not anonymous_impressions:
         raise missing_role("user", table.names, table.where)
     free = [name for name in table.names if name not in columns.values() and name not in roles.features]
-    if "outcome" not in columns and roles.named.get("outcome") != "":
+    if "outcome" not in columns and not roles.is_off("outcome"):
         head = table.head()
         numeric = [name for name in free if not parse_numbers(head[name])[1].any()]
         if numeric:
@@ -137,13 +142,13 @@ def _by_order(table: Table, roles: Roles) -> dict[str, str]:
     head = table.head()
     free = [name for name in table.names if name not in columns.values()]
     for role in ("user", "item"):
-        if role not in columns and roles.named.get(role) != "":
+        if role not in columns and not roles.is_off(role):
             if not free:
                 raise missing_role(role, table.names, table.where)
             columns[role] = free.pop(0)
-    if free and "time" not in roles.named and _looks_like_time(head[free[-1]]):
+    if free and "time" not in columns and not roles.is_off("time") and _looks_like_time(head[free[-1]]):
         columns["time"] = free.pop()
-    if "outcome" not in roles.named and free:
+    if "outcome" not in columns and not roles.is_off("outcome") and free:
         if len(free) > 1:
             raise InputError(
                 f"{table.where} has no header, and the outcome could be any of the columns {listing(free)}. "

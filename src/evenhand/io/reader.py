@@ -8,16 +8,20 @@ from typing import get_args
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats, Ints
-from evenhand.data.log import Feedback, Log, Rows
+from evenhand.arrays import Floats
+from evenhand.data.feature_types import feature_types
+from evenhand.data.log import AnyLog, Log
 from evenhand.data.overlap import with_marked_rows
+from evenhand.data.profiles import Profiles
+from evenhand.data.rows import Rows
+from evenhand.data.schema import Feedback, Schema
 from evenhand.data.vocabulary import Vocabulary
 from evenhand.errors import DataWarning, InputError, listing, unknown_name
 from evenhand.io.events import Events, read_events
 from evenhand.io.links import read_links
 from evenhand.io.profiles import read_profiles
 from evenhand.io.repeats import traced, without_repeats
-from evenhand.io.roles import COUNT_NAMES, Roles, plain
+from evenhand.io.roles import COUNT_NAMES, LOG_ROLES, Roles, plain
 from evenhand.io.table import Source, open_table
 
 MOST_TYPED_IDS = 50_000
@@ -44,11 +48,13 @@ class Reader:
         shell = replace(self.shell([events.outline()]), row_labels=events.row_labels)
         rows, notes = self.encoded(events, shell)
         del events  # its arrays are as large as the log's
-        merged = without_repeats(rows, shell)
+        merged = without_repeats(rows, shell.schema)
         return self.finished(replace(shell, rows=merged), notes, len(rows) - len(merged))
 
     def events(self, source: Source) -> Events:
-        return read_events(open_table(source, "the log", expected=self.roles.named.values()), self.roles)
+        known = self.roles.known.columns.values() if self.roles.known else ()
+        table = open_table(source, "the log", expected=[*self.roles.named.values(), *known])
+        return read_events(table, self.roles)
 
     def shell(self, outlines: Sequence[Events]) -> Log:
         """The log with all but its rows, from the outline of each of its files."""
@@ -74,42 +80,75 @@ class Reader:
         lists = [one.ids["list"].used() for one in (*outlines, *samples) if "list" in one.ids]
         users = vocabulary("user", *([(people.ids, people.where)] if people else []), *linked)
         items = vocabulary("item", *([(things.ids, things.where)] if things else []))
+        user_profiles = people.aligned(users) if people else None
+        item_profiles = things.aligned(items) if things else None
         log = Log(
-            rows=Rows(np.empty(0), np.empty(0), np.empty(0)),
+            schema=self._schema(outlines, samples, user_profiles, item_profiles),
+            rows=Rows.empty(),
             users=users,
             items=items,
-            feedback=self.feedback or ("impressions" if self.threshold is not None else _feedback(outlines)),
-            user_profiles=people.aligned(users) if people else None,
-            item_profiles=things.aligned(items) if things else None,
+            user_profiles=user_profiles,
+            item_profiles=item_profiles,
             social=links.graph(users) if links else None,
-            slots=_slots([*outlines, *samples]),
             lists=Vocabulary.of(lists) if lists else None,
-            columns=first.columns,
-            unused=tuple(first.unused),
             notes=(*_lookalikes("user", users), *_lookalikes("item", items)),
             kind=first.kind,
-            threshold=self.threshold,
         )
         for sample in samples:
-            rows = _rows(sample, log, self.threshold, notes := list(sample.notes), is_random_sample=True)
+            rows = _rows(sample, log, notes := list(sample.notes), is_random_sample=True)
             if rows.random is not None:
                 rows = rows.take(rows.random)
                 if not rows:
                     raise InputError(
                         f"No row of {sample.where} is marked as random. If all are, pass --column random="
                     )
-            merged = without_repeats(rows, log, is_random_sample=True)
+            merged = without_repeats(rows, log.schema, is_random_sample=True)
             notes += _repeats(len(rows) - len(merged), "the random sample", "ratings")
             log = replace(log, random=merged, notes=(*log.notes, *notes))
         return log
 
+    def _schema(
+        self,
+        outlines: Sequence[Events],
+        samples: Sequence[Events],
+        users: Profiles | None,
+        items: Profiles | None,
+    ) -> Schema:
+        first = outlines[0]
+        written = np.concatenate([one.numbers.get("outcome", np.ones(1)) for one in (*outlines, *samples)])
+        threshold = self._threshold(first, written)
+        feedback = self.feedback or ("impressions" if threshold is not None else _feedback(outlines))
+        is_graded = feedback == "ratings" and threshold is None
+        return Schema(
+            feedback=feedback,
+            columns=first.columns,
+            scale=(float(written.min()), float(written.max())) if is_graded else (0.0, 1.0),
+            threshold=threshold,
+            least_written=None if threshold is None else float(written.min()),
+            slots=_slots([*outlines, *samples]),
+            features=dict(first.feature_types),
+            user_features=feature_types(users.frame if users else None),
+            item_features=feature_types(items.frame if items else None),
+            switched_off=tuple(role for role in LOG_ROLES if self.roles.is_off(role)),
+            unused=tuple(first.unused),
+        )
+
+    def _threshold(self, events: Events, written: Floats) -> float | None:
+        """The one that was given, or else the model's own, unless these outcomes are clicks already."""
+        known = self.roles.known
+        if self.threshold is not None or known is None or known.least_written is None:
+            return self.threshold
+        is_other_column = events.columns.get("outcome") != known.columns.get("outcome")
+        are_clicks = _is_binary(written) and (is_other_column or written.min() < known.least_written)
+        return None if are_clicks or self.feedback not in (None, known.feedback) else known.threshold
+
     def encoded(self, events: Events, shell: Log) -> tuple[Rows, list[str]]:
         notes = list(events.notes)
-        return _rows(events, shell, self.threshold, notes, is_random_sample=False), notes
+        return _rows(events, shell, notes, is_random_sample=False), notes
 
-    def finished(self, log: Log, notes: list[str], repeats: int = 0) -> Log:
+    def finished(self, log: AnyLog, notes: list[str], repeats: int = 0) -> AnyLog:
         notes = [*notes, *_repeats(repeats, "the log", log.feedback), *log.notes]
-        if "random" in log.columns and log.feedback != "positives":
+        if "random" in log.columns and not log.schema.has_only_positives:
             log = with_marked_rows(log)
         for note in notes:
             warnings.warn(note, DataWarning, stacklevel=4)
@@ -162,9 +201,9 @@ def _vocabulary(role: str, own: Sequence[pl.Series], sources: Sequence[tuple[pl.
     return Vocabulary.of([*own, *(ids for ids, _ in sources)]) if shared else logged
 
 
-def _slots(parts: Sequence[Events]) -> Ints | None:
+def _slots(parts: Sequence[Events]) -> tuple[int, ...]:
     if "position" not in parts[0].numbers:
-        return None
+        return ()
     written = [pl.Series(part.numbers["position"]).unique() for part in parts if "position" in part.numbers]
     slots = np.unique(np.concatenate(written)).astype(np.int64)
     if len(slots) > MOST_SLOTS:
@@ -172,7 +211,7 @@ def _slots(parts: Sequence[Events]) -> Ints | None:
             f"The column {parts[0].columns['position']!r} has {len(slots):,} positions; the limit is "
             f"{MOST_SLOTS:,}. If it is not the slot in a list, pass --column position="
         )
-    return slots
+    return tuple(slots.tolist())
 
 
 def _is_binary(outcome: Floats) -> bool:
@@ -189,10 +228,8 @@ def _feedback(outlines: Sequence[Events]) -> Feedback:
     return "impressions" if _is_binary(outcome) else "ratings"
 
 
-def _rows(
-    events: Events, log: Log, threshold: float | None, notes: list[str], *, is_random_sample: bool
-) -> Rows:
-    numbers = dict(events.numbers)
+def _rows(events: Events, log: Log, notes: list[str], *, is_random_sample: bool) -> Rows:
+    numbers, threshold = dict(events.numbers), log.schema.threshold
     if is_random_sample and "outcome" not in numbers:
         raise InputError(f"{events.where} has no outcome column. A random sample needs the dislikes too.")
     outcome = numbers.pop("outcome", None)
@@ -200,20 +237,20 @@ def _rows(
         outcome = np.ones(len(events.ids["item"].which), np.float32)
     elif threshold is not None:
         outcome = (outcome >= threshold).astype(np.float32)
-    if log.feedback == "impressions" or (log.feedback == "positives" and is_random_sample):
+    if log.schema.has_impressions or (log.schema.has_only_positives and is_random_sample):
         if not _is_binary(outcome):
             raise InputError(
                 f"The log holds {log.feedback}, so the outcomes in {events.where} must be 0 or 1, but they run "
                 f"from {outcome.min():g} to {outcome.max():g}. Say which count as a click with --threshold."
             )
         outcome = np.maximum(outcome, 0)
-    if (position := numbers.pop("position", None)) is not None and log.slots is not None:
-        numbers["position"] = np.searchsorted(log.slots, position).astype(np.int16)
+    if (position := numbers.pop("position", None)) is not None and log.schema.slots:
+        numbers["position"] = np.searchsorted(log.schema.slots, position).astype(np.int16)
     if "list" in events.ids and log.lists is not None:
         numbers["list"] = log.lists.encode(events.ids["list"])
     user, item = log.users.encode(events.ids["user"]), log.items.encode(events.ids["item"])
     rows = Rows(user, item, outcome, context=events.context, **numbers)
-    if log.feedback == "positives" and not is_random_sample and outcome.min() <= 0:
+    if log.schema.has_only_positives and not is_random_sample and outcome.min() <= 0:
         notes.append(f"Left out {(outcome <= 0).sum():,} rows of {events.where} that are not positives.")
         rows = traced(rows, outcome > 0)
         if not rows:

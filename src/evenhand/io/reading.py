@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from evenhand.data.log import Feedback, Log
-from evenhand.errors import InputError
+from evenhand.data.log import BaseLog, Log
+from evenhand.data.schema import Feedback, Schema
 from evenhand.executor import cluster
 from evenhand.io.reader import Reader
 from evenhand.io.roles import Roles
@@ -40,12 +40,14 @@ def read(
 
 
 def read_with(reader: Reader, log: Source) -> Log:
+    """On a cluster the result is a `ShardedLog`, which `fit` and `audit` take in a `Log`'s place."""
     return cluster().read(log, reader) if cluster() else reader.read(log)
 
 
-def as_log(log: Log | Source, *, may_be_sharded: bool = False) -> Log:
-    if not isinstance(log, Log):
-        return read(log) if may_be_sharded else Reader().read(log)
-    if log.is_sharded and not may_be_sharded:
-        raise InputError("This needs the log on one machine. Read it outside `on_cluster`.")
-    return log
+def as_any_log(log: BaseLog | Source) -> BaseLog:
+    return log if isinstance(log, BaseLog) else read(log)
+
+
+def as_log(log: BaseLog | Source, known: Schema | None = None) -> Log:
+    """With all of its rows on this machine. A table is read through `known`, the schema of a model's log."""
+    return log.local() if isinstance(log, BaseLog) else Reader(Roles(known=known)).read(log)

@@ -6,14 +6,15 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Mask
-from evenhand.data.log import Log, Rows
+from evenhand.data.rows import Rows
+from evenhand.data.schema import Schema
 
 
-def without_repeats(rows: Rows, log: Log, *, is_random_sample: bool = False) -> Rows:
+def without_repeats(rows: Rows, schema: Schema, *, is_random_sample: bool = False) -> Rows:
     """Of a pair's ratings the latest counts, and its positives add up. Impressions all count."""
-    if log.feedback == "impressions" or log.anonymous or rows.position is not None:
+    if schema.pairs_recur or rows.position is not None:
         return rows
-    return _latest_of_each_pair(rows, add_up=log.feedback == "positives" and not is_random_sample)
+    return _latest_of_each_pair(rows, add_up=schema.has_only_positives and not is_random_sample)
 
 
 def _latest_of_each_pair(rows: Rows, *, add_up: bool) -> Rows:

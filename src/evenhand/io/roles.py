@@ -6,8 +6,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Any
 
+from evenhand.data.feature_types import FeatureTypes
+from evenhand.data.schema import Schema
 from evenhand.errors import InputError, command, listing, unknown_name
 
 CLICK_NAMES = "click clicked isclick isclicked label 点击 是否点击"
@@ -79,7 +80,7 @@ class Roles:
 
     named: Mapping[str, str] = field(default_factory=dict)
     features: Sequence[str] = ()
-    feature_types: Mapping[str, Any] = field(default_factory=dict)  # a model's own, used where they are there
+    known: Schema | None = None  # of the log that a model was trained on, whose names count as usual
 
     @classmethod
     def of(cls, columns: Mapping[str, str | int | Sequence[str] | None] | None) -> Roles:
@@ -91,6 +92,15 @@ class Roles:
         patterns = [str(features)] if isinstance(features, str | int) else list(features)
         return cls({role: "" if name is None else str(name) for role, name in given.items()}, patterns)
 
+    @property
+    def feature_types(self) -> FeatureTypes:
+        return self.known.features if self.known else {}
+
+    def is_off(self, role: str) -> bool:
+        if role in self.named:
+            return self.named[role] == ""
+        return self.known is not None and role in self.known.switched_off
+
     def find(self, roles: Sequence[str], names: Sequence[str], where: str, *, strict: bool) -> dict[str, str]:
         """The column of each role that has one. If `strict`, a column that the user named must exist."""
         found: dict[str, str] = {}
@@ -100,8 +110,12 @@ class Roles:
                 found[role] = name
             elif name and strict:
                 raise unknown_name(f"column in {where} named", name, names)
+        roles = [role for role in roles if not self.is_off(role)]
+        for role, name in self.known.columns.items() if self.known else ():
+            if role in roles and role not in found and name in names and name not in found.values():
+                found[role] = name
         for role in roles:
-            if role not in found and self.named.get(role) != "":
+            if role not in found:
                 free = [name for name in names if name not in found.values()]
                 found |= _by_usual_name(role, free, where)
         return {role: found[role] for role in roles if role in found}

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.csr import CSRIndex
-from evenhand.data.log import Log, Rows, scrambled
+from evenhand.data.log import BaseLog
+from evenhand.data.rows import Rows, scrambled
+from evenhand.data.schema import Schema
 
 _ARRAYS = ("logged", "sampled", "user_counts", "item_counts", "shown", "period")
 
@@ -25,10 +27,25 @@ def outcome_prints(pair_prints: Ints, outcome: Floats) -> Ints:
     return (pair_prints & ~np.uint64(1)) | (outcome > 0)
 
 
+def seen_in(log: BaseLog) -> CSRIndex:
+    """What each user of the log rated or clicked."""
+    parts = log.each_part(partial(seen_among, schema=log.schema, users=len(log.users)))
+    if len(parts) == 1:
+        return parts[0]
+    return CSRIndex(
+        np.sum([part.starts for part in parts], axis=0), np.concatenate([part.items for part in parts])
+    )
+
+
+def seen_among(rows: Rows, schema: Schema, users: int) -> CSRIndex:
+    kept = (rows.outcome > 0) & schema.has_users if schema.pairs_recur else slice(None)
+    return CSRIndex.of(rows.user[kept], rows.item[kept], users)
+
+
 @dataclass(frozen=True)
 class History:
     seen: CSRIndex  # rated, or for impressions clicked
-    asked: CSRIndex  # the same, from the random sample
+    asked: CSRIndex  # the same, from the random sample, and anything else that must not be offered again
     logged: Ints  # sorted fingerprints of the impressions
     sampled: Ints  # the same of the random sample, if the fit looked at it
     user_counts: Ints
@@ -37,47 +54,37 @@ class History:
     # If the fingerprints hold times, these recognise the same impressions by another clock.
     shown: Ints  # sorted `outcome_prints`
     period: Floats  # the first and the last time
+    known_popularity: Ints | None = None  # everybody's, where `seen` holds only a few users
 
     @classmethod
-    def of(cls, log: Log, used_sample: bool) -> History:
-        height, anonymous = len(log.users), log.anonymous
-        repeats = log.feedback == "impressions" or anonymous
-        timed = repeats and log.rows.time is not None
-
-        def lists(rows: Rows) -> CSRIndex:
-            kept = (rows.outcome > 0) & (not anonymous) if repeats else slice(None)
-            return CSRIndex.of(rows.user[kept], rows.item[kept], height)
-
-        def prints(rows: Rows) -> Ints:
-            return fingerprints(rows, timed=timed)
-
-        nothing = log.rows.take(np.arange(0))
-        sample, seen = log.random or nothing, log.each_part(lists)
-        logged = np.concatenate(log.each_part(prints)) if repeats else prints(nothing)
+    def of(cls, log: BaseLog, used_sample: bool) -> History:
+        timed = log.schema.pairs_recur and log.subsample.time is not None
+        prints, nothing = partial(fingerprints, timed=timed), log.subsample.take(np.arange(0))
+        sample = log.random or nothing
         used = sample if used_sample else nothing
+        logged = np.concatenate(log.each_part(prints)) if log.schema.pairs_recur else prints(nothing)
         shown, period = prints(nothing), np.zeros(2)
         if timed:
             shown = np.sort(np.concatenate([*log.each_part(_shown), _shown(used)]))
             ends = np.array(log.each_part(_period))
             period = np.array([ends[:, 0].min(), ends[:, 1].max()])
         return cls(
-            CSRIndex(
-                np.sum([part.starts for part in seen], axis=0),
-                np.concatenate([part.items for part in seen]) if len(seen) > 1 else seen[0].items,
-            ),
-            lists(sample),
-            np.sort(logged),
-            np.sort(prints(used)),
-            log.user_counts,
-            log.item_counts,
-            timed,
-            shown,
-            period,
+            seen=seen_in(log),
+            asked=seen_among(sample, log.schema, len(log.users)),
+            logged=np.sort(logged),
+            sampled=np.sort(prints(used)),
+            user_counts=log.user_counts,
+            item_counts=log.item_counts,
+            timed=timed,
+            shown=shown,
+            period=period,
         )
 
     @cached_property
     def popularity(self) -> Ints:
         """How many users rated or clicked each item. With no users, how often it was shown."""
+        if self.known_popularity is not None:
+            return np.pad(self.known_popularity, (0, len(self.item_counts) - len(self.known_popularity)))
         return (
             np.bincount(self.seen.items, minlength=len(self.item_counts))
             if len(self.seen.items)
@@ -95,14 +102,22 @@ class History:
             for part, array in vars(getattr(self, name)).items()
         }
         plain = {name: getattr(self, name) for name in _ARRAYS}
-        return lists | plain | {"timed": np.array([self.timed])}
+        popular = {} if self.known_popularity is None else {"known_popularity": self.known_popularity}
+        return lists | plain | popular | {"timed": np.array([self.timed])}
 
     @classmethod
     def restore(cls, arrays: dict[str, Ints]) -> History:
         seen, asked = (
             CSRIndex(arrays[f"{name}.starts"], arrays[f"{name}.items"]) for name in ("seen", "asked")
         )
-        return cls(seen, asked, timed=bool(arrays["timed"][0]), **{name: arrays[name] for name in _ARRAYS})
+        plain = {name: arrays[name] for name in _ARRAYS}
+        return cls(
+            seen,
+            asked,
+            timed=bool(arrays["timed"][0]),
+            known_popularity=arrays.get("known_popularity"),
+            **plain,
+        )
 
 
 def _shown(rows: Rows) -> Ints:

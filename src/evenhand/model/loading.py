@@ -1,32 +1,29 @@
 """`load`: a saved folder as a model, whatever its kind."""
 
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 from evenhand.errors import InputError
 from evenhand.model import folder
 from evenhand.model.model import Model
+from evenhand.model.registry import OwnCode, using
 from evenhand.model.saving import from_saved
 
-_SCORERS = {
-    "factors": "evenhand.methods.factor.scorer:FactorScorer",
-    "clicks": "evenhand.methods.neural.pytorch.scorer:ClickScorer",
-}
 
-
-def load(path: str | PathLike[str], *, backbone: Any = None) -> Model:
+def load(path: str | PathLike[str], *, backbone: Any = None, classes: Sequence[type] = ()) -> Model:
     """Open a model that `Model.save` or `evenhand fit` wrote.
 
-    A model holds no code, so one that was trained with a backbone of your own needs it again.
+    A model holds no code, so code of your own must be at hand again. A `Scorer` is found if its module has
+    been imported, or if it is among `classes`. An estimator from outside scikit-learn must be among them.
+    A click model's own `backbone` is passed again.
     """
     path = Path(path).expanduser()
     saved = folder.read(path)
-    if backbone is not None:
-        saved.spec["scorer"]["backbone"] = backbone
     try:
-        return from_saved(saved, lambda kind: resolve_name(_SCORERS[kind]))
+        with using(OwnCode(classes, backbone)):
+            return from_saved(saved, Model)
     except InputError:
         raise
     except (KeyError, TypeError, ValueError) as error:

@@ -1,91 +1,122 @@
-"""A way of turning a log into a model."""
+"""A way of turning a log into a model: settings, and one function to write."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import Any, ClassVar, Self, get_args
+from typing import Any, ClassVar, Self
 
 from pydantic import Field
 
-from evenhand.data.log import Feedback, Log
+from evenhand.data.log import BaseLog, Log, ShardedLog
 from evenhand.data.overlap import apart_from_sample
+from evenhand.data.schema import Feedback
 from evenhand.errors import InputError
-from evenhand.io.reading import as_log
+from evenhand.io.reading import as_any_log
 from evenhand.io.table import Source
-from evenhand.kernels.solver.grid import release
+from evenhand.model.batch import BatchScorer, in_batches
+from evenhand.model.combined import calibrated
 from evenhand.model.model import Model
+from evenhand.model.prepared import PreparedLog
 from evenhand.model.scorer import Scorer
 from evenhand.settings import Settings
 
 
 class Method(Settings):
-    """Settings, and how to train with them. Subclasses write `train`, and may offer `variants` to tune."""
+    """Settings, and how to fit with them. A subclass declares its settings as fields, and writes `fit_scorer`."""
 
-    name: ClassVar[str]
+    name: ClassVar[str]  # by default, the class's own in lower case
     reads: ClassVar[tuple[Feedback, ...]] = ("ratings", "impressions", "positives")
-    trials_in_auto: ClassVar[int] = 100
     needs_sample: ClassVar[bool] = False
     order_only: ClassVar[bool] = False  # whether its scores are no estimates of the outcome
+    turn: ClassVar[int] = 100  # under a time budget, `auto` tries the lowest first
+    trials_in_auto: ClassVar[int] = 100  # the most settings that `auto` tries
+    averaged_unasked: ClassVar[bool] = True  # whether it joins averages without being listed by the caller
 
-    seed: int = Field(default=0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32, description="For whatever the fit draws at random.")
+    calibrate: bool = Field(
+        default=False, description="Map the scores to the outcomes of the random sample, if there is one."
+    )
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.name = vars(cls).get("name", cls.__name__.lower())
 
     def fit(self, log: Log | Source) -> Model:
         """One plain fit with these settings. `evenhand.fit` also tunes them."""
-        log = as_log(log, may_be_sharded=True)
-        uses_sample = self.uses_sample(log)
-        training = apart_from_sample(log) if uses_sample else log
-        self.check(training)
-        scorer, settings = self.trained(training), self.model_dump(mode="json")
-        return Model.of(log, scorer, self.name, settings, used_sample=uses_sample, order_only=self.order_only)
-
-    def trained(self, log: Log) -> Scorer:
-        scorer = log.in_one_place(self.train) if self.needs_all_rows() else self.train(log)
-        release(log)
-        return scorer
-
-    def needs_all_rows(self) -> bool:
-        """Whether training reads rows other than through the solver. On a cluster, one worker then does it."""
-        return False
+        return plain_fit(self, PreparedLog(as_any_log(log)))
 
     @abstractmethod
-    def train(self, log: Log, near: Scorer | None = None) -> Scorer:
-        """`near` is another fit of the same rows, which may serve as a warm start."""
+    def fit_scorer(self, data: PreparedLog) -> Scorer:
+        """Learn from `data`. It holds the random sample only if `uses_sample` says so."""
 
-    def check(self, log: Log) -> None:
+    def variants(self, log: BaseLog) -> list[dict[str, Any]]:
+        """Other settings that are worth a try on this log. `evenhand.fit` chooses among them."""
+        return []
+
+    @classmethod
+    def suits(cls, data: PreparedLog) -> bool:
+        """Whether `auto` should try it on this log, once it is registered. By default, wherever it can run."""
+        return data.log.feedback in cls.reads and (data.log.random is not None or not cls.needs_sample)
+
+    def check(self, data: PreparedLog) -> None:
         """Raise an InputError if the log lacks something that the method needs."""
-        if log.feedback not in self.reads:
+        if data.log.feedback not in self.reads:
             raise InputError(
-                f"{self.name} is for {' or '.join(self.reads)}, but this log holds {log.feedback}. "
+                f"{self.name} is for {' or '.join(self.reads)}, but this log holds {data.log.feedback}. "
                 "Leave the method out to have one chosen."
             )
-        if self.needs_sample and log.random is None:
+        if self.needs_sample and data.log.random is None:
             raise InputError(
                 f"{self.name} needs a random sample: outcomes of a few hundred pairs that nobody chose. Pass one "
                 "with --random, or collect one with: evenhand recommend MODEL --explore 0.1. ips works without."
             )
 
-    @classmethod
-    def takes_loss(cls, loss: str | None) -> bool:
-        return (
-            loss is None
-            or "loss" not in cls.model_fields
-            or loss in get_args(cls.model_fields["loss"].annotation)
-        )
-
-    def uses_sample(self, log: Log) -> bool:
-        """Whether training looks at the random sample."""
+    def uses_sample(self, log: BaseLog) -> bool:
+        """Whether `fit_scorer` learns from the random sample. If so, it is judged on other parts of it."""
         return self.needs_sample
 
-    def converts(self, log: Log) -> bool:
+    def runs_on_shards(self) -> bool:
+        """Whether `fit_scorer` can do without `data.rows`. If not, on a cluster one worker gathers them."""
+        return False
+
+    def converts(self, log: BaseLog) -> bool:
         """Whether its scores are of the conversion after a click, rather than of the log's outcome."""
         return False
 
-    def variants(self, log: Log) -> list[dict[str, Any]]:
-        """Other settings that are worth a try on this log."""
-        return []
+    def uncalibrated(self) -> Method:
+        return self.changed(calibrate=False) if self.calibrate else self
 
-    def trials(self, log: Log) -> list[Self]:
+    def trials(self, log: BaseLog) -> list[Self]:
         """This method, then each variant that leaves the given settings as they are."""
-        given = self.given()
-        varied = (self.changed(**variant | given) for variant in self.variants(log))
-        return list({trial.model_dump_json(): trial for trial in (self, *varied)}.values())
+        trials = [self]
+        for variant in self.variants(log):
+            if not any((trial := self.changed(**variant | self.given())).equals(one) for one in trials):
+                trials.append(trial)
+        return trials
+
+
+def learns_from_sample(method: Method, log: BaseLog) -> bool:
+    return log.random is not None and (method.calibrate or method.uses_sample(log))
+
+
+def fitted_scorer(method: Method, data: PreparedLog) -> BatchScorer:
+    """The method's scorer, calibrated if it asks for that, wherever the log's rows are."""
+    log = data.log
+    if isinstance(log, ShardedLog) and not method.runs_on_shards():
+        curve = data.fitted_curve
+        return log.in_one_place(lambda local: fitted_scorer(method, PreparedLog(local, curve=curve)))
+    # A method that does not own up to the sample must not see it, or it would be judged on what it learned.
+    scorer = in_batches(method.fit_scorer(data if method.uses_sample(log) else data.with_random(None)))
+    return calibrated(scorer, data) if method.calibrate else scorer
+
+
+def plain_fit(method: Method, data: PreparedLog) -> Model:
+    log, used_sample = data.log, learns_from_sample(method, data.log)
+    training = data.part(apart_from_sample(log)) if used_sample else data
+    method.check(training)
+    scorer = fitted_scorer(method, training)
+    del data, training  # the solver's copy of the rows is larger than the log
+    order_only = method.order_only and not (method.calibrate and used_sample)
+    return Model.of(
+        log, scorer, method.name, method.as_json(), used_sample=used_sample, order_only=order_only
+    )

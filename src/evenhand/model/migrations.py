@@ -1,10 +1,12 @@
 """Models of earlier format versions, brought up to date as they are opened. Their files stay as they are."""
 
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from evenhand.data.feature_types import feature_types
 from evenhand.model.folder import VERSION, Saved
 
 
@@ -15,14 +17,26 @@ def up_to_date(saved: Saved) -> Saved:
 
 
 def _from_version_1(saved: Saved) -> Saved:
-    """Version 2 adds the features' types, the slots, and fingerprints of impressions that need no clock."""
-    about = saved.spec["about"]
-    placed = saved.spec["scorer"].get("layout", {}).get("fields", ())
+    """Version 2 adds the schema, and fingerprints of impressions that need no clock. It renames two keys.
+
+    Version 1 kept no threshold and no positions, so those models still take clicks, and ignore slots, on fold-in.
+    """
+    spec = deepcopy(saved.spec)
+    about, scorer = spec["about"], spec["scorer"]
+    placed = scorer.get("layout", {}).get("fields", ())
     fields = {one["field"]["name"]: one for one in placed if one["owner"] == "context"}
-    features = {name: _type_of(fields.get(name)) for name in about["features"]}
-    about = about | {"features": features, "slots": [], "order_only": about["method"] == "wmf"}
+    spec["schema"] = {key: about.pop(key) for key in ("feedback", "scale", "columns")} | {
+        "features": {name: _type_of(fields.get(name)) for name in about.pop("features")},
+        "user_features": feature_types(saved.tables.get("people")),
+        "item_features": feature_types(saved.tables.get("things")),
+    }
+    about["order_only"] = about["method"] == "wmf"
+    for recipe in scorer.get("base", scorer).get("parts", ()):
+        recipe["featureless_precision"] = recipe.pop("friendless_firmness")
+        if "seen" in recipe["loss"]:
+            recipe["loss"]["examination"] = recipe["loss"].pop("seen")
     history = saved.arrays["history"] | {"shown": np.empty(0, np.uint64), "period": np.zeros(2)}
-    return replace(saved, spec=saved.spec | {"about": about}, arrays={**saved.arrays, "history": history})
+    return replace(saved, spec=spec, arrays={**saved.arrays, "history": history})
 
 
 def _type_of(placed: dict[str, Any] | None) -> str:

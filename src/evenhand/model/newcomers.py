@@ -7,67 +7,90 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Ints
-from evenhand.data.csr import CSRIndex
-from evenhand.data.feature_types import feature_types
-from evenhand.data.log import Log, Rows
+from evenhand.data.log import Log
 from evenhand.data.profiles import Profiles
+from evenhand.data.rows import Rows
 from evenhand.data.vocabulary import Vocabulary
 from evenhand.errors import DataWarning, InputError
 from evenhand.io.profiles import read_profiles
-from evenhand.io.reader import Reader
 from evenhand.io.roles import Roles
 from evenhand.io.table import Source
-from evenhand.kernels.solver.grid import ITEMS, USERS, Side
-from evenhand.model.history import fingerprints
-from evenhand.model.model import Model
+from evenhand.kernels.solver.grid import ITEMS, SIDE_NAMES, SIDES, USERS, Side
+from evenhand.model.capabilities import FoldsIn, require
+from evenhand.model.history import fingerprints, seen_among
+from evenhand.model.parts import AnyModel
 
 
-def with_profiles(model: Model, users: Source | None, items: Source | None) -> Model:
-    for side, role, source in ((USERS, "user", users), (ITEMS, "item", items)):
+def with_profiles(model: AnyModel, users: Source | None, items: Source | None) -> AnyModel:
+    schema = model.schema
+    for side, source, types in zip(
+        SIDES, (users, items), (schema.user_features, schema.item_features), strict=True
+    ):
         if source is not None:
-            known = (model.user_profiles, model.item_profiles)[side]
-            roles = Roles({role: model.about.columns.get(role, role)})
-            table = read_profiles(source, role, roles, {} if known is None else feature_types(known.frame))
+            table = read_profiles(source, SIDE_NAMES[side], Roles(known=schema), types)
             vocabulary = (model.users, model.items)[side].extended(table.ids)
             model = _reindexed(model, side, vocabulary, table.aligned(vocabulary))
     return model
 
 
-def fold_in(model: Model, source: Source | Log, alone: bool) -> Model:
-    log = source if isinstance(source, Log) else Reader(feedback=model.about.feedback).read(source)
+def fold_in(model: AnyModel, log: Log, alone: bool) -> AnyModel:
     item = model.items.encode(log.items.ids)[log.rows.item]
     if (item < 0).any():
         warnings.warn(
             f"Left out {(item < 0).sum():,} rows whose item the model does not know.", DataWarning, 3
         )
-    low, high = model.about.scale
-    if model.about.feedback == "ratings" and not low <= log.scale[0] <= log.scale[1] <= high:
+    low, high = model.schema.scale
+    if model.schema.has_ratings and not low <= log.scale[0] <= log.scale[1] <= high:
         raise InputError(
             f"The model's ratings run from {low:g} to {high:g}. Give the new ones on that scale."
         )
-    vocabulary = log.users if alone else model.users.extended(log.users.ids)
-    profiles = log.user_profiles and log.user_profiles.take(log.users.encode(vocabulary.ids))
-    model = _reindexed(model, USERS, vocabulary, profiles)
-    rows = Rows(vocabulary.encode(log.users.ids)[log.rows.user], item, log.rows.outcome).take(item >= 0)
-    seen = rows.take(rows.outcome > 0) if model.about.feedback == "impressions" else rows
+    model = only_users(model, log.users, log.user_profiles) if alone else _with_users(model, log)
+    position = None
+    if log.rows.position is not None and model.schema.slots:
+        position = model.schema.slot_codes(log.schema).astype(np.int16)[log.rows.position]
+    rows = Rows(model.users.encode(log.users.ids)[log.rows.user], item, log.rows.outcome, position=position)
+    return with_rows(model, rows.take(item >= 0))
+
+
+def only_users(model: AnyModel, users: Vocabulary, profiles: Profiles | None = None) -> AnyModel:
+    """A model of just these users, whether it knew them or not."""
+    none = model.history.logged[:0]
+    # The users get new codes, so the old fingerprints would point at other people.
     history = replace(
         model.history,
-        seen=model.history.seen.merged(CSRIndex.of(seen.user, seen.item, len(vocabulary))),
-        user_counts=model.history.user_counts + np.bincount(rows.user, minlength=len(vocabulary)),
+        logged=none,
+        sampled=none,
+        shown=none,
+        timed=False,
+        known_popularity=model.history.popularity,
     )
-    if alone:  # the users have new codes, so the old fingerprints would point at other people
-        none = history.logged[:0]
-        history = replace(history, logged=none, sampled=none, shown=none, timed=False)
-    if model.about.feedback == "impressions":
-        logged = np.sort(np.concatenate([history.logged, fingerprints(rows, timed=False)]))
-        history = replace(history, logged=logged)
+    return _reindexed(replace(model, history=history), USERS, users, profiles)
+
+
+def with_rows(model: AnyModel, rows: Rows) -> AnyModel:
+    """The model, with the users of these rows fitted afresh to them. The rows are in the model's codes."""
+    if not rows:
+        return model
     features = None if model.user_profiles is None else model.user_profiles.frame
-    return replace(
-        model, scorer=model.scorer.folded_in(rows, features) if rows else model.scorer, history=history
+    scorer, history = require(model.scorer, FoldsIn).folded_in(rows, features), model.history
+    history = replace(
+        history,
+        seen=history.seen.merged(seen_among(rows, model.schema, len(model.users))),
+        user_counts=history.user_counts + np.bincount(rows.user, minlength=len(model.users)),
+    )
+    if model.schema.has_impressions:
+        history = replace(history, logged=np.sort(np.append(history.logged, fingerprints(rows, timed=False))))
+    return replace(model, scorer=scorer, history=history)
+
+
+def _with_users(model: AnyModel, log: Log) -> AnyModel:
+    users = model.users.extended(log.users.ids)
+    return _reindexed(
+        model, USERS, users, log.user_profiles and log.user_profiles.take(log.users.encode(users.ids))
     )
 
 
-def _reindexed(model: Model, side: Side, vocabulary: Vocabulary, new: Profiles | None) -> Model:
+def _reindexed(model: AnyModel, side: Side, vocabulary: Vocabulary, new: Profiles | None) -> AnyModel:
     old: Ints = (model.users, model.items)[side].encode(vocabulary.ids)
     scorer = model.scorer.reindexed(side, old, None if new is None else new.frame)
     history, profiles = model.history, _merged((model.user_profiles, model.item_profiles)[side], old, new)

@@ -6,7 +6,7 @@ import numpy as np
 
 from evenhand.arrays import Floats, Ints, Mask
 from evenhand.data.csr import among
-from evenhand.data.log import Rows
+from evenhand.data.rows import Rows
 from evenhand.model.history import History, fingerprints, outcome_prints
 
 # In rows. With 2, new showings of a pair would agree with its earlier ones by a correlation of 1/3.

@@ -15,12 +15,12 @@ import polars as pl
 from evenhand.arrays import Ints, Mask
 from evenhand.data.csr import CSRIndex, among
 from evenhand.data.feature_types import as_feature
-from evenhand.data.log import scrambled
+from evenhand.data.rows import scrambled
 from evenhand.data.vocabulary import as_text, id_column
 from evenhand.errors import InputError, unknown_name
 from evenhand.executor import in_waves
 from evenhand.io.pairs import id_list, is_table
-from evenhand.model.model import Model, check_k
+from evenhand.model.parts import ModelParts, check_k
 from evenhand.rerank.exploration import explored
 from evenhand.rerank.floors import quotas, reserved
 from evenhand.rerank.popularity import POOL, against_popularity
@@ -33,7 +33,7 @@ Found = dict[str, Any]  # for each slot: row (whose list), code and score
 
 @dataclass(frozen=True)
 class ListRequest:
-    model: Model
+    model: ModelParts
     k: int
     candidates: pl.DataFrame | None  # item, perhaps user, and features
     excluded: pl.DataFrame | None  # item, perhaps user
@@ -46,7 +46,7 @@ class ListRequest:
     @classmethod
     def of(
         cls,
-        model: Model,
+        model: ModelParts,
         k: int,
         *,
         candidates: Any = None,
@@ -58,11 +58,11 @@ class ListRequest:
         **reranking: Any,
     ) -> ListRequest:
         for name in context or ():
-            if not model.about.features:
+            if not model.schema.features:
                 raise InputError(f"This model has no context features, so it cannot use {name!r}.")
-            if name not in model.about.features:
-                raise unknown_name("context feature", name, model.about.features)
-        values = [as_feature(pl.Series(n, [v]), model.about.features) for n, v in (context or {}).items()]
+            if name not in model.schema.features:
+                raise unknown_name("context feature", name, model.schema.features)
+        values = [as_feature(pl.Series(n, [v]), model.schema.features) for n, v in (context or {}).items()]
         given = pl.DataFrame(values) if values else None
         offered, excluded = (
             _items(model, candidates, "the candidates"),
@@ -141,7 +141,7 @@ class ListRequest:
             shown, propensity[part], random[part] = explored(top, len(offered), own, self.explore, rng)
             code[part] = offered[shown]
         score, moved = found["score"].copy(), code != found["code"]
-        score[moved] = self.model.scorer.score(codes[row[moved]], code[moved], self.context)
+        score[moved] = self.model.score_codes(codes[row[moved]], code[moved], self.context)
         return {"row": row, "code": code, "score": score, "propensity": propensity, "random": random}
 
     @cached_property
@@ -188,7 +188,9 @@ class ListRequest:
 
     def _top(self, codes: Ints, rows: Ints, k: int, offered: Ints | None, barred: CSRIndex) -> Found:
         lists = barred if len(rows) == len(codes) else barred.take(rows)
-        items, scores = self.model.scorer.top(codes[rows], k, offered, lists, self.context)
+        items, scores = self.model.scorer.top(
+            self.model.queries(codes[rows], self.context), k, offered, lists
+        )
         row, place = np.nonzero(items >= 0)
         return {"row": rows[row], "code": items[row, place], "score": scores[row, place]}
 
@@ -225,9 +227,9 @@ class ListRequest:
         row, item = pairs["row"].to_numpy().astype(np.int32), model.items.encode(pairs["item"])
         given = [] if self.context is None else [pl.lit(c[0], c.dtype).alias(c.name) for c in self.context]
         features = pairs.with_columns(given).select(
-            pl.selectors.by_name(list(model.about.features), require_all=False)
+            pl.selectors.by_name(list(model.schema.features), require_all=False)
         )
-        score = model.scorer.score(codes[row], item, features if features.width else None)
+        score = model.score_codes(codes[row], item, features if features.width else None)
         return pl.DataFrame({"row": row, "code": item, "score": score, "item": pairs["item"]}).filter(
             ~barred.holds(row, item)
         )
@@ -250,12 +252,12 @@ def _numbered(ids: Ids) -> pl.DataFrame:
     )
 
 
-def _items(model: Model, source: Any, what: str) -> pl.DataFrame | None:
+def _items(model: ModelParts, source: Any, what: str) -> pl.DataFrame | None:
     if source is None:
         return None
     is_path = isinstance(source, str) and "." in source and model.items.encode([source])[0] < 0
     if not is_table(source) and not is_path:
         return id_column("item", id_list(source)).to_frame()
     pairs = model.read_pairs(source, what, needs_user=False)
-    context = pairs.context(model.about.features)
+    context = pairs.context(model.schema.features)
     return pairs.frame if context is None else pairs.frame.with_columns(*context)

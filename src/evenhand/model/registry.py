@@ -1,54 +1,103 @@
-"""The table of methods. Adding one takes its own file and a line here."""
+"""Methods and scorers by name. Loading a model looks its class up here, and never imports what a folder names."""
 
-from importlib.util import find_spec
-from pkgutil import resolve_name
+import pkgutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from typing import Any, TypeVar
 
-from evenhand.data.log import Log
-from evenhand.errors import unknown_name
-from evenhand.model.method import Method
-from evenhand.propensity.position import seen_by_slot
+from evenhand.errors import InputError, unknown_name
+from evenhand.model.scorer import SCORERS, Scorer, State
 
-LEAST_NEURAL_ROWS = 5000
+MethodClass = TypeVar("MethodClass", bound=type)
 
-METHODS = {
-    "naive": "evenhand.methods.factor.naive:Naive",
-    "ips": "evenhand.methods.factor.ips:IPS",
-    "dr": "evenhand.methods.factor.dr:DR",
-    "autodebias": "evenhand.methods.factor.autodebias:AutoDebias",
-    "ordinal": "evenhand.methods.factor.ordinal:Ordinal",
-    "imputed": "evenhand.methods.factor.imputed:Imputed",
-    "calibrated": "evenhand.methods.factor.calibrated:Calibrated",
-    "pooled": "evenhand.methods.factor.pooled:Pooled",
-    "denc": "evenhand.methods.factor.denc:DENC",
-    "position": "evenhand.methods.factor.position:Position",
-    "deepfm": "evenhand.methods.neural.deepfm:DeepFM",
-    "pal": "evenhand.methods.neural.pal:PAL",
-    "orda": "evenhand.methods.neural.orda:OrDA",
-    "esmm": "evenhand.methods.neural.esmm:ESMM",
-    "escm2": "evenhand.methods.neural.escm2:ESCM2",
-    "wmf": "evenhand.methods.factor.wmf:WMF",
-}
+_METHODS: dict[str, Any] = {}
+# These are found without importing every method, which would slow the start of every command.
+_SCORER_MODULES = {"factors": "methods.factor.scorer", "clicks": "methods.neural.pytorch.scorer"}
 
 
-def method_class(name: str) -> type[Method]:
-    if name.lower() not in METHODS:
-        raise unknown_name("method", name, ["auto", *METHODS])
-    return resolve_name(METHODS[name.lower()])
+def register(method: MethodClass) -> MethodClass:
+    """A class decorator. The method can then be named, and `auto` tries it on the logs that it `suits`."""
+    name = method.name  # type: ignore[attr-defined]
+    taken = _METHODS.get(name) if _is_ours(method) else methods().get(name)
+    if name in ("auto", "average") or (taken and _is_ours(taken) and not _is_ours(method)):
+        raise InputError(f"{name!r} is the name of one of Evenhand's own methods. Give yours another name.")
+    _METHODS[name] = method
+    return method
 
 
-def suitable(log: Log) -> list[str]:
-    """The methods that `auto` compares with the naive fit, the most promising first."""
-    sampled = log.random is not None
-    names = ["calibrated"] * sampled
-    if log.feedback == "ratings":
-        names += [*["imputed"] * sampled, "ordinal", "ips", "dr"]
-    elif log.feedback == "positives":
-        names += ["wmf"]
-    else:
-        slotted = bool(seen_by_slot(log))
-        names += [*["position"] * slotted, "ips", "dr"]
-    names += ["denc"] * (bool(log.social) and log.feedback != "impressions")
-    names += ["pooled", "autodebias"] * sampled
-    if log.feedback == "impressions" and len(log) >= LEAST_NEURAL_ROWS and find_spec("torch"):
-        names += ["pal" if slotted else "deepfm", *["orda"] * (not log.anonymous)]
-    return names
+def methods() -> dict[str, Any]:
+    """Every registered method's class, the most promising first."""
+    _import_our_methods()
+    return dict(sorted(_METHODS.items(), key=lambda entry: (entry[1].turn, entry[0])))
+
+
+def method_class(name: str) -> Any:
+    known = {key.lower(): method for key, method in methods().items()}
+    if name.lower() not in known:
+        raise unknown_name("method", name, ["auto", *known])
+    return known[name.lower()]
+
+
+@cache
+def _import_our_methods() -> None:
+    package = import_module("evenhand.methods")
+    for module in pkgutil.walk_packages(package.__path__, "evenhand.methods."):
+        if ".pytorch." not in module.name:
+            import_module(module.name)
+
+
+def _is_ours(kind: type) -> bool:
+    return kind.__module__.startswith("evenhand.")
+
+
+@dataclass(frozen=True)
+class OwnCode:
+    """What the caller of `load` passed in, since a saved model holds no code."""
+
+    classes: Sequence[type] = ()
+    backbone: Any = None
+
+
+_own_code: ContextVar[OwnCode | None] = ContextVar("own_code", default=None)
+
+
+def own_code() -> OwnCode:
+    return _own_code.get() or OwnCode()
+
+
+@contextmanager
+def using(code: OwnCode) -> Iterator[None]:
+    token = _own_code.set(code)
+    try:
+        yield
+    finally:
+        _own_code.reset(token)
+
+
+def saved_scorer(scorer: Scorer, prefix: str = "") -> State:
+    """Its kind and state. A scorer that holds others gives each a `prefix` for the names of its arrays."""
+    spec, arrays = scorer.state()
+    return {"kind": scorer.kind, "scorer": spec}, {prefix + name: array for name, array in arrays.items()}
+
+
+def restored_scorer(spec: dict[str, Any], arrays: dict[str, Any], prefix: str = "") -> Any:
+    own = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+    return _scorer_class(spec["kind"]).restore(spec["scorer"], own)
+
+
+def _scorer_class(kind: str) -> type[Scorer]:
+    passed = {one.kind: one for one in own_code().classes if issubclass(one, Scorer)}
+    if kind in _SCORER_MODULES:
+        import_module(f"evenhand.{_SCORER_MODULES[kind]}")
+    elif kind not in passed and kind not in SCORERS:
+        _import_our_methods()
+    if found := passed.get(kind) or SCORERS.get(kind):
+        return found
+    raise InputError(
+        f"This model needs the class {kind!r}, and a saved model holds no code. Import the module that defines "
+        "it before loading the model. On the command line, start with: evenhand --plugin MODULE"
+    )

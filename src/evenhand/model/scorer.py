@@ -1,84 +1,69 @@
-"""The part of a model that knows only codes and numbers."""
+"""The contract of a fitted model: score items for a query. It knows only codes and numbers."""
 
 from __future__ import annotations
 
+import json
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from evenhand.arrays import Floats, Ints
-from evenhand.data.csr import CSRIndex
-from evenhand.data.log import Rows
 from evenhand.errors import InputError
-from evenhand.kernels.solver.grid import Side
+
+State = tuple[dict[str, Any], dict[str, NDArray[Any]]]  # JSON, and named arrays
+SCORERS: dict[str, type[Scorer]] = {}  # every class that has been defined, by its kind
+
+
+@dataclass(frozen=True)
+class Query:
+    """Who is asking, and on what occasion."""
+
+    user: int | None  # the user's code in the training log, or None for anybody else
+    history: Ints  # the codes of the items that they rated or clicked
+    context: pl.DataFrame | None = None  # the log's own features: one row, or one for each item
 
 
 class Scorer(ABC):
-    """A code of −1 stands for a user or an item of which nothing is known."""
+    """What a method's `fit_scorer` returns. It needs only `score`.
 
-    kind: ClassVar[str]
-    uses_context: bool = False  # whether scores depend on the log's own features
-    details: dict[str, Any]  # what training found out, as JSON
+    A dataclass of arrays and plain values can be saved as it is. Anything else also writes `state` and `restore`.
+    """
 
-    @abstractmethod
-    def score(self, user: Ints, item: Ints, context: pl.DataFrame | None = None) -> Floats:
-        """Pair by pair, on the outcome's scale."""
+    kind: ClassVar[str]  # its name in a saved model; by default, the class's
+    details: Mapping[str, Any] = MappingProxyType({})  # what training found out, as JSON
+    # If the history is all that it needs to know of a user, new users can be folded in with no more code.
+    needs_only_history: ClassVar[bool] = False
 
-    def score_all(self, users: Ints) -> Floats:
-        """A users × items table."""
-        items = np.arange(len(self.item_vectors()), dtype=np.int32)
-        return self.score(users.repeat(len(items)), np.tile(items, len(users))).reshape(len(users), -1)
-
-    @property
-    def knows_slots(self) -> bool:
-        """Whether it has its own idea of how the slot changes a click."""
-        return "seen" in self.details
-
-    def expect(
-        self, user: Ints, item: Ints, context: pl.DataFrame | None = None, slot: Ints | None = None
-    ) -> Floats:
-        """What a log's own clicks can judge: `score` with any habit put back, and in the given slots."""
-        return self.score(user, item, context) * self.examination(slot)
-
-    def examination(self, slot: Ints | None) -> Floats | float:
-        curve = self.details.get("seen")
-        return 1.0 if slot is None or curve is None else np.array(curve)[np.minimum(slot, len(curve) - 1)]
-
-    def inherent(self, user: Ints, item: Ints) -> Floats:
-        """`score`, without the part of the user's taste that the graph predicts."""
-        raise InputError("This model did not use a social graph. Fit one with --social and --method denc.")
-
-    def habits(self, users: Ints) -> Floats:
-        raise InputError("Only OrDA and centred click models separate habit. Fit one with --method orda.")
+    def __init_subclass__(cls) -> None:
+        cls.kind = vars(cls).get("kind", cls.__name__)
+        SCORERS[cls.kind] = cls
 
     @abstractmethod
-    def top(
-        self, users: Ints, k: int, offered: Ints | None, barred: CSRIndex, context: pl.DataFrame | None = None
-    ) -> tuple[Ints, Floats]:
-        """For each user, the best items and their scores, padded with item −1."""
+    def score(self, query: Query, items: Ints) -> Floats:
+        """A finite score for each of these codes of the training log's items, on the outcome's scale."""
 
-    @abstractmethod
-    def item_vectors(self) -> Floats:
-        """One row for each item. Items that point the same way are alike."""
-
-    @abstractmethod
-    def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Self:
-        """A scorer whose code n is this one's `old[n]`, or else a newcomer with the nth features."""
-
-    def folded_in(self, rows: Rows, features: pl.DataFrame | None) -> Self:
-        """A scorer in which the users of these rows are fitted afresh to them."""
-        raise InputError("Only factor models can fold in a user. Pass the user's features, or fit again.")
-
-    def deviation(self, user: int, rated: Ints, items: Ints) -> Floats:
-        """The standard deviation of this user's score for each of the items."""
-        raise InputError("Only factor models state their uncertainty.")
-
-    @abstractmethod
-    def state(self) -> tuple[dict[str, Any], dict[str, Floats]]:
-        """All that is needed to restore it: JSON, and named arrays."""
+    def state(self) -> State:
+        """All that is needed to restore it: a dictionary that JSON can hold, and named arrays."""
+        cure = "Make it a dataclass of arrays and plain values, or write its state and restore methods."
+        if not is_dataclass(self):
+            raise InputError(f"{self.kind} cannot be saved. {cure}")
+        values = {one.name: getattr(self, one.name) for one in fields(self) if one.init}
+        arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+        plain = {name: value for name, value in values.items() if name not in arrays}
+        try:
+            return json.loads(json.dumps(plain, default=np.generic.item)), arrays
+        except TypeError as error:
+            raise InputError(
+                f"{self.kind} cannot be saved, since a field is no plain value. {cure}"
+            ) from error
 
     @classmethod
-    @abstractmethod
-    def restore(cls, spec: dict[str, Any], arrays: dict[str, Floats]) -> Self: ...
+    def restore(cls, spec: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Self:
+        """The scorer whose `state` this was."""
+        return cls(**spec, **arrays)

@@ -7,17 +7,19 @@ import polars as pl
 
 from evenhand.errors import DataWarning, InputError, listing
 from evenhand.kernels.topk import Catalogue
-from evenhand.model.model import Model, check_k
+from evenhand.model.capabilities import HasItemVectors, require
+from evenhand.model.parts import ModelParts, check_k
 
 
-def similar_items(model: Model, ids: pl.Series, k: int) -> pl.DataFrame:
+def similar_items(model: ModelParts, ids: pl.Series, k: int) -> pl.DataFrame:
     codes = model.items.encode(ids)
     if (codes < 0).any():
         raise InputError(
             f"The model does not know the item {listing(ids.filter(codes < 0), 5)}. "
             "Add it with model.with_newcomers(items=...)."
         )
-    vectors = model.scorer.item_vectors()
+    vectors = require(model.scorer, HasItemVectors).item_vectors()
+    vectors = np.pad(vectors, ((0, len(model.items) - len(vectors)), (0, 0)))  # newcomers may have none
     if not vectors.any():
         warnings.warn("The log shows no differences in taste, so no item is like another.", DataWarning, 3)
     vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

@@ -13,6 +13,8 @@ from evenhand.arrays import Floats, Ints
 
 OWN_SLOTS = 30  # deeper slots share a band with their neighbours
 LEAST_CLICKS = 30  # in the top slot. With fewer, every ratio to it is off by a third or more
+LEAST_USERS = 30  # with fewer, the spread between users is too rough a guide to the error
+LEAST_SEEN = 0.005  # so that no click counts for more than 200
 Z = 1.96
 Z_FOR_TWO = 2.24  # two intervals of this many standard errors hold together 95% of the time
 

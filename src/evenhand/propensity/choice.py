@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from typing import Literal, TypeAlias
-from weakref import WeakKeyDictionary
 
 from evenhand.arrays import Floats
-from evenhand.data.log import Log, Rows
+from evenhand.data.log import BaseLog
+from evenhand.data.rows import Rows
 from evenhand.errors import InputError, unknown_name
 from evenhand.propensity.counts import naive_bayes, popularity
 from evenhand.propensity.logistic import logistic
-from evenhand.propensity.position import examination
+from evenhand.propensity.position import Curve, fit_curve
 from evenhand.propensity.weights import Chance, Evidence, Propensities
 
 PropensityChoice: TypeAlias = Literal["auto", "logged", "naive_bayes", "logistic", "popularity", "position"]
@@ -21,33 +21,35 @@ def _logged_chance(rows: Rows) -> Floats:
     return rows.propensity
 
 
-_SOURCES: dict[str, tuple[Callable[[Log], Chance], Evidence]] = {
+_SOURCES: dict[str, tuple[Callable[[BaseLog], Chance], Evidence]] = {
     "logged": (lambda _: _logged_chance, "logged propensities"),
     "naive_bayes": (naive_bayes, "random sample"),
     "logistic": (logistic, "estimated propensities"),
-    "position": (examination, "estimated propensities"),
+    "position": (lambda log: fit_curve(log).click_chance(), "estimated propensities"),
     "popularity": (popularity, "estimated propensities"),
 }
-_fitted: WeakKeyDictionary[Log, dict[str, Chance]] = WeakKeyDictionary()
 
 
-def best_source(log: Log) -> PropensityChoice:
+def best_source(log: BaseLog) -> PropensityChoice:
     if log.subsample.propensity is not None:
         return "logged"
-    if log.feedback == "positives" or log.anonymous:
+    if log.schema.has_only_positives or log.anonymous:
         return "popularity"
     if log.random is not None:
         return "naive_bayes"
-    return "logistic" if log.feedback == "ratings" else "popularity"
+    return "logistic" if log.schema.has_ratings else "popularity"
 
 
-def propensities(log: Log, source: PropensityChoice = "auto", clip: float | None = None) -> Propensities:
-    """Each row's chance of being in the log. Chances below `clip` are raised to it (see `safe_floor`)."""
+def propensities(
+    log: BaseLog, source: PropensityChoice = "auto", clip: float | None = None, curve: Curve | None = None
+) -> Propensities:
+    """Each row's chance of being in the log. Chances below `clip` are raised to it (see `safe_floor`).
+
+    `curve` is the log's position curve, if that has been fitted already.
+    """
     name = best_source(log) if source == "auto" else source
     if name not in _SOURCES:
         raise unknown_name("source of propensities", name, _SOURCES)
     estimate, evidence = _SOURCES[name]
-    known = _fitted.setdefault(log, {})
-    if name not in known:
-        known[name] = estimate(log)
-    return Propensities.of(name, evidence, known[name], log, clip)
+    chance = curve.click_chance() if curve and name == "position" else estimate(log)
+    return Propensities.of(name, evidence, chance, log, clip)

@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints
-from evenhand.data.log import Log, Rows
+from evenhand.data.log import Log
+from evenhand.data.rows import Rows
 from evenhand.data.splits import some_items
 from evenhand.errors import InputError
 
@@ -65,7 +66,7 @@ def copied_share(log: Log) -> tuple[float, float]:
 
 def without_conformity(log: Log) -> tuple[Log, float]:
     """The ratings that people would have given alone, and the share that was taken out."""
-    if log.feedback != "ratings" or log.rows.time is None:
+    if not log.schema.has_ratings or log.rows.time is None:
         raise InputError(
             "The conformity correction needs ratings with times. Name them with --column time=NAME."
         )
@@ -75,7 +76,7 @@ def without_conformity(log: Log) -> tuple[Log, float]:
     share, outcome = min(share - error**2 / share, MOST_COPIED), log.rows.outcome  # shrunk by its own noise
     before, mean = earlier_means(log.rows, outcome)
     own = np.where(before > 0, (outcome - share * mean) / (1 - share), outcome).astype(np.float32)
-    return replace(log, rows=replace(log.rows, outcome=own), stated_scale=log.scale), share
+    return replace(log, rows=replace(log.rows, outcome=own)), share
 
 
 def _within(values: Floats, *groups: Ints) -> Floats:

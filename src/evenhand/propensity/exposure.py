@@ -4,7 +4,8 @@ import numpy as np
 
 from evenhand.arrays import Floats
 from evenhand.data.csr import CSRIndex
-from evenhand.data.log import Log, Rows
+from evenhand.data.log import Log
+from evenhand.data.rows import Rows
 from evenhand.kernels.graph.adjacency import Adjacency
 from evenhand.kernels.solver.losses import sigmoid
 from evenhand.kernels.solver.sweep import products
@@ -44,7 +45,7 @@ def exposure(log: Log, embedding: Floats | None) -> Chance:
     slopes, intercept = (
         (np.zeros(5), 30.0) if pairs.outcome.all() else regress(design(pairs, pairs.outcome), pairs.outcome)
     )
-    by_rating = naive_bayes(log) if log.random is not None and log.feedback != "positives" else None
+    by_rating = naive_bayes(log) if log.random is not None and not log.schema.has_only_positives else None
     typical = 1 / float(np.mean(1 / by_rating(log.subsample))) if by_rating else 1.0
 
     def chance(rows: Rows) -> Floats:

@@ -6,24 +6,23 @@ import numpy as np
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.csr import among, pair_keys
-from evenhand.data.features import encoded_profiles
-from evenhand.data.log import Log, Rows
+from evenhand.data.log import BaseLog
+from evenhand.data.rows import Rows
 from evenhand.executor import single_threaded_blas
 from evenhand.kernels.solver.losses import sigmoid
 from evenhand.kernels.solver.sweep import products
 from evenhand.propensity.weights import Chance
 
-MOST_OBSERVED = 40_000
-UNOBSERVED_PER_ROW = 4
-MOST_SLOTS = (
-    48  # of a side's features. Counts already say how often each id is seen; features add the crosses
-)
+MOST_OBSERVED = 40_000  # ample for a regression of a few thousand slopes under a ridge
+UNOBSERVED_PER_ROW = 4  # as in a case-control study, more add little
+# Counts already say how often each id is seen. Features add their crosses, whose number these two bound.
+MOST_SLOTS = 48
 MOST_PER_ID = 6
 
 
-def contrast(log: Log) -> tuple[Rows, float]:
+def contrast(log: BaseLog, most_observed: int = MOST_OBSERVED) -> tuple[Rows, float]:
     """Observed pairs (outcome 1) beside unobserved ones (0), and the logit that undoes the sampling."""
-    observed = log.subsample.thinned(MOST_OBSERVED / len(log.subsample))
+    observed = log.subsample.thinned(most_observed / len(log.subsample))
     keys = np.unique(observed.pair_keys())
     rng = np.random.default_rng(0)
     user, item = (rng.integers(size, size=max(UNOBSERVED_PER_ROW * len(keys), 5000)) for size in log.shape)
@@ -60,14 +59,14 @@ def _leading(features: Any) -> Any:
     return features[:, common[np.cumsum(share[common]) <= MOST_PER_ID]]
 
 
-def logistic(log: Log) -> Chance:
+def logistic(log: BaseLog) -> Chance:
     """σ(user offset + item offset + user features + item features + their products)."""
     from scipy import sparse
 
     pairs, correction = contrast(log)
     if pairs.outcome.all():
         return lambda rows: np.ones(len(rows), np.float32)
-    features = people, things = [_leading(matrix) for _, matrix in encoded_profiles(log)]
+    features = people, things = [_leading(matrix) for _, matrix in log.encoded_profiles()]
     own = [
         sparse.hstack([sparse.csr_array(offsets(counts)[:, None]), matrix], format="csr")
         for counts, matrix in zip((log.user_counts, log.item_counts), features, strict=True)

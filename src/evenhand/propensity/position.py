@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from evenhand.arrays import Floats, Ints
-from evenhand.data.log import Log, Rows
+from evenhand.data.log import BaseLog, Log
 from evenhand.data.splits import some_users
 from evenhand.errors import InputError
-from evenhand.io.reading import as_log
+from evenhand.io.reading import as_any_log
 from evenhand.io.table import Source
-from evenhand.kernels.solver.losses import seen_at
+from evenhand.kernels.solver.losses import examination_at
 from evenhand.progress import listening
 from evenhand.propensity import strata
-from evenhand.propensity.bands import LEAST_CLICKS, Z_FOR_TWO, LogRatios, Z, band_of_slot
-from evenhand.propensity.relevance import LEAST_SEEN, from_relevance_model
+from evenhand.propensity.bands import LEAST_CLICKS, LEAST_SEEN, Z_FOR_TWO, LogRatios, Z, band_of_slot
+from evenhand.propensity.relevance import from_relevance_model
 from evenhand.propensity.weights import Chance
 
+# Of a large log, the rows of some users are enough: the curve is then known to about 0.01.
 MOST_MODELLED_ROWS = 400_000
-MOST_COUNTED_ROWS = 2_000_000
+MOST_COUNTED_ROWS = 2_000_000  # more, since only a share of them may be randomised
 NO_HIDDEN_KNOWLEDGE = (
     "This allows for a ranker that knows each user's taste. It assumes that the ranker saw nothing that "
     "the log lacks, such as a query; if it did, the true fall is smaller. Shuffled lists would settle it."
@@ -51,6 +52,22 @@ class Curve:
         ahead = self.joint_interval()[0] > 1
         return int(np.argmax(np.where(ahead, self.seen, 0))) if ahead.any() else 0
 
+    @cached_property
+    def examination(self) -> tuple[float, ...]:
+        """The curve as a loss takes it: with no gaps, and the best slot at 1. Empty if it is not identified."""
+        if not self.identified:
+            return ()
+        known = ~np.isnan(self.seen)
+        filled = np.interp(self.slots, self.slots[known], self.seen[known])
+        return tuple((filled / filled[self.best]).clip(LEAST_SEEN, 1).tolist())
+
+    def click_chance(self) -> Chance:
+        """A click's chance of having been looked at (Joachims et al. 2017). A row with no click gets 1."""
+        if self.why_unknown:
+            raise InputError(f"The log does not show its position curve. {self.why_unknown}")
+        examination = self.examination
+        return lambda rows: np.where(rows.outcome > 0, examination_at(examination, rows), np.float32(1))
+
     def joint_interval(self) -> tuple[Floats, Floats]:
         """Ends that hold for all slots at once (Bonferroni). The oddest of many would look odd by chance."""
         from scipy.special import ndtri
@@ -66,55 +83,22 @@ class Curve:
         return [dict(zip(("position", "seen", "low", "high"), row, strict=True)) for row in rows]
 
 
-_curves: WeakKeyDictionary[Log, Curve] = WeakKeyDictionary()
-_observed: WeakKeyDictionary[Rows, tuple[LogRatios, str | None]] = WeakKeyDictionary()
-
-
-def has_slots(log: Log) -> bool:
-    """Whether the log holds clicks and non-clicks by position."""
-    return log.slots is not None and log.feedback == "impressions" and log.rows.position is not None
-
-
 def position_curve(log: Log | Source) -> Curve:
     """How often each slot is looked at, from shuffled lists, random rows or propensities where there are any."""
-    log = as_log(log, may_be_sharded=True)
-    if not has_slots(log):
+    return fit_curve(as_any_log(log))
+
+
+def fit_curve(log: BaseLog) -> Curve:
+    if not log.schema.has_slots:
         raise InputError(
             "A position curve needs clicks and non-clicks with a position column (--column position=NAME)."
         )
-    if log not in _curves:
-        with listening(None):
-            _curves[log] = _estimate(log, np.asarray(log.slots))
-    return _curves[log]
-
-
-def seen_by_slot(log: Log) -> tuple[float, ...]:
-    """The curve as a loss takes it, with the best slot at 1. Empty if the log has none, or cannot show it."""
-    if not has_slots(log) or not (curve := position_curve(log)).identified:
-        return ()
-    known = ~np.isnan(curve.seen)
-    filled = np.interp(curve.slots, curve.slots[known], curve.seen[known])
-    return tuple((filled / filled[curve.best]).clip(LEAST_SEEN, 1).tolist())
-
-
-def seen_in(log: Log, rows: Rows) -> Floats:
-    return np.ones(len(rows)) * seen_at(seen_by_slot(log), rows)
-
-
-def examination(log: Log) -> Chance:
-    """A click's chance of having been looked at (Joachims et al. 2017). A row with no click gets 1."""
-    if why := position_curve(log).why_unknown:
-        raise InputError(f"The log does not show its position curve. {why}")
-    seen = seen_by_slot(log)
-    return lambda rows: np.where(rows.outcome > 0, seen_at(seen, rows), np.float32(1))
-
-
-def _estimate(log: Log, slots: Ints) -> Curve:
+    slots = np.array(log.schema.slots)
     band_of = band_of_slot(len(slots))
-    if log.rows not in _observed:
-        some = some_users(log.with_random(None), 0, MOST_MODELLED_ROWS)
-        _observed[log.rows] = _from_logged_order(some, band_of)
-    ratios, why_unknown = _observed[log.rows]
+    with listening(None):
+        ratios, why_unknown = _from_logged_order(
+            some_users(log.with_random(None), 0, MOST_MODELLED_ROWS), band_of
+        )
     evidence, assumption = Curve.evidence, None if why_unknown else NO_HIDDEN_KNOWLEDGE
     if experiments := _from_experiments(log, band_of):
         evidence = min(experiments, key=lambda name: np.nan_to_num(experiments[name].error, nan=1).sum())
@@ -126,9 +110,9 @@ def _estimate(log: Log, slots: Ints) -> Curve:
     return Curve(slots, seen, low, high, why_unknown, evidence, assumption)
 
 
-def _from_experiments(log: Log, band_of: Ints) -> dict[str, LogRatios]:
+def _from_experiments(log: BaseLog, band_of: Ints) -> dict[str, LogRatios]:
     """By the name of its evidence, each estimate that no ranker can confound."""
-    rows, sample = log.rows, log.random
+    rows, sample = log.subsample, log.random
     has_random = rows.random is not None or (sample is not None and sample.position is not None)
     if not has_random and rows.shuffled is None and rows.propensity is None:
         return {}

@@ -8,24 +8,24 @@ the ranker knows and the model has not learned.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from evenhand.arrays import Floats, Ints
-from evenhand.data.features import encoded_profiles
-from evenhand.data.log import Log, Rows
+from evenhand.data.log import Log
+from evenhand.data.rows import Rows
 from evenhand.kernels.solver.losses import LogLoss, SquaredLoss, logit, sigmoid
 from evenhand.kernels.solver.risk import Risk
 from evenhand.kernels.solver.solver import Solver
 from evenhand.kernels.solver.sweep import products
-from evenhand.propensity.bands import LogRatios, Z
+from evenhand.propensity.bands import LEAST_SEEN, LEAST_USERS, LogRatios, Z
 
-FACTORS = 14
-SWEEPS = 16
-LEAST_SEEN = 0.005
-MOST_UNITS = 20_000
+FACTORS = 14  # with the two biases, one row of 16 lanes
+SWEEPS = 16  # the curve moves by under 0.001 after these
+MOST_UNITS = 20_000  # more users are pooled for the errors, which then take bounded memory
 # The variance, in logits, of one user's taste for the items of one list, before any click is seen. At 0.5,
 # the odds of a click on a typical item are half or twice what the item's popularity would suggest.
 TASTE_VARIANCE = 0.5
@@ -40,17 +40,19 @@ class ClickFit:
 
 def from_relevance_model(log: Log, band: Ints) -> ClickFit:
     """Every band must have rows, and be linked to the top by items that move."""
-    (_, of_users), (_, of_items) = encoded_profiles(log)
+    (_, of_users), (_, of_items) = log.encoded_profiles()
     features = of_users, of_items
-    log = replace(log, rows=replace(log.rows, lean=_leaning(log, band, features)))
-    fitted, relevance = _fit(log, band, features, best=0)
+    preference = _rankers_preference(log, band, features)
+    fitted, relevance = _fit(log, band, features, preference, best=0)
     if (fitted.ratios.low > CLEAR_RISE).any():
         # No slot can be seen more often than always, so the fit must count from the best one.
-        fitted, relevance = _fit(log, band, features, best=int(fitted.ratios.low.argmax()))
+        fitted, relevance = _fit(log, band, features, preference, best=int(fitted.ratios.low.argmax()))
     return replace(fitted, ratios=_allowing_for_skill(fitted, log, band, relevance))
 
 
-def _fit(log: Log, band: Ints, features: tuple[Any, Any], best: int) -> tuple[ClickFit, Floats]:
+def _fit(
+    log: Log, band: Ints, features: tuple[Any, Any], preference: Callable[[Rows], Floats], best: int
+) -> tuple[ClickFit, Floats]:
     """With the band `best` always seen. Also returns each row's relevance, as a logit."""
     swap = np.arange(band.max() + 1)
     swap[[0, best]] = best, 0
@@ -58,20 +60,21 @@ def _fit(log: Log, band: Ints, features: tuple[Any, Any], best: int) -> tuple[Cl
     rows = replace(log.rows, position=band.astype(np.int16))
     log = replace(log, rows=rows)
     rates = (np.bincount(band, rows.outcome) + 1) / (np.bincount(band) + 1)
-    step = _Step(rows, np.append(np.minimum(np.log(rates[1:] / rates[0]), 0) / 2, 0.0), len(log.items))
+    start = np.append(np.minimum(np.log(rates[1:] / rates[0]), 0) / 2, 0.0)
+    step = _FisherScoring(rows, preference(rows), start, len(log.items))
     centre = float(logit(min(rows.outcome.mean() / np.mean(np.array(step.seen)[band]), 0.9)))
 
     def risk() -> Risk:
-        return Risk(_LeaningLoss(centre=centre, seen=step.seen, trust=step.at[-1]))
+        trust = np.float32(step.at[-1])  # how much the ranker's preference says about relevance
+        loss = LogLoss(centre=centre, examination=step.seen)
+        return Risk(loss, offset=lambda rows: trust * preference(rows))
 
-    def refit(solver: Solver) -> None:
-        users, items = solver.halves
-        scores = centre + products(users.table, items.table, rows.user, rows.item)
-        items.table[:, items.free[-1]] += step.take(scores)
-        solver.risk = risk()
+    def refit(solver: Solver) -> Risk:
+        solver.shift_item_biases(step.take(centre + solver.scores(rows)))
+        return risk()
 
     Solver(log, risk(), factors=0 if log.anonymous else FACTORS, features=features).run(SWEEPS, refit)
-    unit = np.arange(len(rows)) if len(log.users) < 30 else rows.user
+    unit = rows.user if len(log.users) >= LEAST_USERS else np.arange(len(rows))
     value = np.append(0, step.unbounded[:-1])[swap]
     ratios = LogRatios.around(value - value[0], step.errors(unit, swap[0])[swap])
     return ClickFit(ratios, np.array(step.seen)[band] * sigmoid(step.relevance)), step.relevance
@@ -108,35 +111,27 @@ def _allowing_for_skill(fitted: ClickFit, log: Log, band: Ints, relevance: Float
     )
 
 
-class _LeaningLoss(LogLoss, frozen=True):
-    trust: float = 0.0  # how much the ranker's leaning says about relevance
-
-    def parabola(self, rows: Rows, scores: Floats) -> tuple[Floats, Floats]:
-        shift = np.float32(self.trust) * np.asarray(rows.lean)
-        curvature, linear = super().parabola(rows, scores + shift)
-        return curvature, linear - curvature * shift
-
-
-def _leaning(log: Log, band: Ints, features: tuple[Any, Any]) -> Floats:
+def _rankers_preference(log: Log, band: Ints, features: tuple[Any, Any]) -> Callable[[Rows], Floats]:
     """The personal part of a pair's usual height in a list."""
-    rows, height = log.rows, -band.astype(np.float32)
-    if len(log.users) < 5:
-        return np.zeros(len(band), np.float32)
+    if len(log.users) < 5:  # so few users' preferences cannot be told from the items' own heights
+        return lambda rows: np.zeros(len(rows), np.float32)
+    height = -band.astype(np.float32)
     risk = Risk(SquaredLoss(centre=float(height.mean()), unit=float(height.std())))
-    heights = replace(log, rows=Rows(rows.user, rows.item, height))
-    halves = Solver(heights, risk, factors=FACTORS, features=features).run(10).halves
-    users, items = (np.ascontiguousarray(half.table[:, :FACTORS]) for half in halves)
-    return products(users, items, rows.user, rows.item)
+    heights = replace(log, rows=Rows(log.rows.user, log.rows.item, height))
+    tables = Solver(heights, risk, factors=FACTORS, features=features).run(10).tables
+    users, items = (np.ascontiguousarray(table[:, :FACTORS]) for table in tables)
+    return lambda rows: products(users, items, rows.user, rows.item)
 
 
-class _Step:
+class _FisherScoring:
     """Fisher scoring for the log of seen and for the trust, with a free offset for each item.
 
     Eliminating the offsets leaves only what items that move between slots can show. The top slot is
     left free within a step, or any misfit in the sigmoid's shape would move all the others together.
     """
 
-    def __init__(self, rows: Rows, start: Floats, items: int) -> None:
+    def __init__(self, rows: Rows, preference: Floats, start: Floats, items: int) -> None:
+        self.preference = preference
         self.rows, self.at, self.unbounded, self.items = rows, start, start, items
         self.band, self.bands = np.asarray(rows.position).astype(np.intp), len(start)
         self.less_top = np.eye(self.bands + 1)[1:]
@@ -148,12 +143,12 @@ class _Step:
 
     def take(self, scores: Floats) -> Floats:
         """Move the parameters, and return how far the items' offsets move with them."""
-        item, lean = self.rows.item.astype(np.intp), np.asarray(self.rows.lean)
-        self.relevance = np.clip(scores + self.at[-1] * lean, -14, 14)
+        item = self.rows.item.astype(np.intp)
+        self.relevance = np.clip(scores + self.at[-1] * self.preference, -14, 14)
         liked = sigmoid(self.relevance)
         chance = np.array(self.seen)[self.band] * liked
         self.residual, weight = (self.rows.outcome - chance) / (1 - chance), chance / (1 - chance)
-        self.by_item, self.by_trust = 1 - liked, (1 - liked) * lean  # the slopes of log P(click)
+        self.by_item, self.by_trust = 1 - liked, (1 - liked) * self.preference  # the slopes of log P(click)
         information = np.vstack(
             [self._summed(self.band, self.bands, weight), self._summed(0, 1, weight * self.by_trust)]
         )

@@ -9,14 +9,14 @@ from dataclasses import replace
 import numpy as np
 
 from evenhand.arrays import Floats, Ints, Mask
-from evenhand.data.log import Log, Rows
-from evenhand.propensity.bands import LEAST_CLICKS, LogRatios
+from evenhand.data.log import Log
+from evenhand.data.rows import Rows
+from evenhand.propensity.bands import LEAST_CLICKS, LEAST_USERS, LogRatios
 from evenhand.propensity.weights import effective_size
 
-LEAST_USERS = 30  # with fewer, the spread between users is too rough a guide to the error
 PRIOR_PRECISION = 0.1  # keeps the estimate finite for a slot with no clicks
 NEWTON_STEPS = 30
-SUPPORT_SLACK = 0.25
+SUPPORT_SLACK = 0.25  # slots differ a little in what they can hold, as lists differ in length
 
 
 def from_randomised_rows(log: Log, band_of: Ints) -> LogRatios | None:

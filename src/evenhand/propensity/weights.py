@@ -9,7 +9,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from evenhand.arrays import Floats
-from evenhand.data.log import Log, Rows
+from evenhand.data.log import BaseLog
+from evenhand.data.rows import Rows
 
 Evidence: TypeAlias = Literal["random sample", "logged propensities", "estimated propensities", "biased log"]
 Chance: TypeAlias = Callable[[Rows], Floats]
@@ -57,7 +58,7 @@ class Propensities:
 
     @classmethod
     def of(
-        cls, source: str, evidence: Evidence, chance: Chance, log: Log, clip: float | None = None
+        cls, source: str, evidence: Evidence, chance: Chance, log: BaseLog, clip: float | None = None
     ) -> Propensities:
         subsample = chance(log.subsample)
         return cls(

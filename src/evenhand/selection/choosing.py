@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import zip_longest
 from time import monotonic
 from typing import Any
@@ -12,135 +12,132 @@ import numpy as np
 from evenhand.arrays import Mask
 from evenhand.evaluation.intervals import Interval
 from evenhand.executor import in_waves
-from evenhand.methods.factor.autodebias import AutoDebias
-from evenhand.methods.factor.calibrated import Calibrated
-from evenhand.model.method import Method
+from evenhand.model.method import Method, learns_from_sample
 from evenhand.selection.ensembles import CLEARLY, LIKELY, Ensemble, Rule, average_of, out_of_fold, stack_of
+from evenhand.selection.entrants import RIVAL, Entrants
 from evenhand.selection.trials import Trial
 from evenhand.selection.validation import Validation
 
-MOST_AVERAGED = 4
+AVERAGE = "average"
+MOST_AVERAGED = 4  # more would slow scoring, and gain less than the intervals can show
 MOST_AVERAGED_IF_LARGE = 2  # each is another fit of the whole log
+TRIALS_WITH_SAMPLE = 2  # in `auto`; a method that learns from the sample is fitted once for each fold
 
 
 class ModelSelection:
+    """Each entrant's tuned result, their average, and the choice among them."""
+
     def __init__(
-        self,
-        methods: Sequence[Method],
-        validation: Validation,
-        forced: str | None,
-        budget: float | None,
-        *,
-        is_large: bool,
+        self, entrants: Entrants, validation: Validation, budget: float | None, *, is_large: bool
     ) -> None:
-        self.validation, self.forced, self.is_large = validation, forced, is_large
+        self.entrants, self.validation, self.is_large = entrants, validation, is_large
         self.notes: list[str] = []
         if is_large:
             self.notes.append(
                 f"The comparison used {len(validation.log):,} rows, so its errors are those of smaller fits."
             )
         self.owners: dict[Trial, str] = {}
-        entries = self._run(methods, budget)
-        on_sample = validation.evidence == "random sample"
-        self.calibrated = {
-            one.name for one in methods if on_sample and isinstance(one, Calibrated | AutoDebias)
-        }
-        if not forced and len(entries) > 1:
-            joinable = [trial for trial in self.owners if trial.raw is not None]
-            if len(joinable) > 1:
-                entries["average"] = joinable
-                self.calibrated |= {"average"} if on_sample else set()
-        most = MOST_AVERAGED_IF_LARGE if is_large else MOST_AVERAGED
-        self.rules: dict[str, Rule] = {}
-        for name, trials in entries.items():
-            own = 1 if is_large and name != "average" else most
-            self.rules[name] = _remembered(
-                (stack_of if name in self.calibrated else average_of)(trials, validation, own)
-            )
+        entries = self._run(budget)
+        self.eligible = [label for label in entrants.eligible if label in entries]
+        joinable = [trial for label in self.eligible for trial in entries[label] if self._can_average(trial)]
+        if len(self.eligible) > 1 and len(set(joinable)) > 1:
+            entries[AVERAGE] = list(dict.fromkeys(joinable))
+            self.eligible.append(AVERAGE)
+        calibrating = {AVERAGE, *(label for label, method in entrants.by_label.items() if method.calibrate)}
+        self.calibrated = calibrating if validation.evidence == "random sample" else set()
+        self.rules = {label: self._rule(label, trials) for label, trials in entries.items()}
         self.tallies = {
-            name: validation.tally(out_of_fold(rule, validation)) for name, rule in self.rules.items()
+            label: validation.tally(out_of_fold(rule, validation)) for label, rule in self.rules.items()
         }
         self._all_rows = np.ones(len(validation.held), bool)
 
     def choice(self, rows: Mask | None = None) -> str:
-        """The naive fit, unless the average is likely better; then that, unless one method is clearly better."""
-        if self.forced:
-            return self.forced
+        """The first method, unless the average is likely better; then that, unless one method is clearly better."""
         validation, tallies, rows = self.validation, self.tallies, self._all_rows if rows is None else rows
+        best = min(self.eligible, key=lambda label: validation.cost(tallies[label], rows))
+        if RIVAL not in self.eligible:
+            return best  # the caller's list has no default to fall back on
         # A gain under guessed weights, or none, is weaker evidence than its interval shows.
         doubt = CLEARLY if validation.evidence in ("estimated propensities", "biased log") else LIKELY
-        better = "average" in tallies and validation.beats(tallies["average"], tallies["naive"], rows, doubt)
-        incumbent = "average" if better else "naive"
-        best = min(tallies, key=lambda name: validation.cost(tallies[name], rows))
+        is_better = AVERAGE in tallies and validation.beats(tallies[AVERAGE], tallies[RIVAL], rows, doubt)
+        incumbent = AVERAGE if is_better else RIVAL
         return best if validation.beats(tallies[best], tallies[incumbent], rows, CLEARLY) else incumbent
 
     def ensembles(self) -> dict[str, Ensemble]:
-        return {name: rule(self._all_rows) for name, rule in self.rules.items()}
+        return {label: rule(self._all_rows) for label, rule in self.rules.items()}
 
-    def gain(self, name: str) -> Interval | None:
-        return None if name == "naive" else self.validation.gain(self.tallies[name], self.tallies["naive"])
+    def gain(self, label: str) -> Interval | None:
+        return None if label == RIVAL else self.validation.gain(self.tallies[label], self.tallies[RIVAL])
 
     def gain_of_choosing(self) -> Interval:
-        """Over the naive fit. On each panel it counts the method that the other outer folds would choose."""
+        """Over the naive fit. On each outer fold it counts the method that the others would choose."""
         predictions = out_of_fold(lambda rows: self.rules[self.choice(rows)](rows), self.validation)
-        return self.validation.gain(self.validation.tally(predictions), self.tallies["naive"])
+        return self.validation.gain(self.validation.tally(predictions), self.tallies[RIVAL])
 
     def described(self, ensemble: Ensemble) -> list[dict[str, Any]]:
-        sizes = {
-            t: share * (1.0 if t.raw is None else float(t.raw.std()) or 1.0)
-            for t, share in ensemble.shares.items()
-        }
+        """Each member's method, settings, and share of the scores' spread, the largest first."""
+        sizes = {}
+        for trial, share in ensemble.shares.items():
+            spread = 1.0 if ensemble.link is None or trial.raw is None else float(trial.raw.std())
+            sizes[trial] = share * (spread or 1.0)
         total = sum(sizes.values()) or 1.0
         return [
-            {
-                "method": self.owners[trial],
-                "share": sizes[trial] / total,
-                "settings": trial.method.model_dump(mode="json", exclude_unset=True),
-            }
+            {"method": self.owners[trial], "share": sizes[trial] / total, "settings": _given(trial.method)}
             for trial in sorted(sizes, key=sizes.__getitem__, reverse=True)
         ]
 
-    def _run(self, methods: Sequence[Method], budget: float | None) -> dict[str, list[Trial]]:
+    def _can_average(self, trial: Trial) -> bool:
+        is_asked = self.entrants.listed is not None and self.entrants.only is None
+        return trial.raw is not None and (is_asked or trial.method.averaged_unasked)
+
+    def _rule(self, label: str, trials: list[Trial]) -> Rule:
+        most = MOST_AVERAGED_IF_LARGE if self.is_large else MOST_AVERAGED
+        if (self.is_large and label != AVERAGE) or not all(map(self._can_average, trials)):
+            most = 1
+        rule = (stack_of if label in self.calibrated else average_of)(trials, self.validation, most)
+        known: dict[bytes, Ensemble] = {}
+        return lambda rows: known.get(key := rows.tobytes()) or known.setdefault(key, rule(rows))
+
+    def _run(self, budget: float | None) -> dict[str, list[Trial]]:
         """Every method's defaults come before any variant, so that a short budget still compares them."""
-        rounds = zip_longest(*([(one.name, plan) for plan in self._plans(one)] for one in methods))
-        plans = [plan for turn in rounds for plan in turn if plan]
-        distinct = list({_key(plan): plan for _, plan in plans}.values())
-        started, required = monotonic(), 1 + bool(self.forced and self.forced != "naive")
+        by_label = self.entrants.by_label
+        rounds = zip_longest(
+            *([(label, one) for one in self._settings_of(by_label[label])] for label in by_label)
+        )
+        wanted = [entry for turn in rounds for entry in turn if entry]
+        distinct: list[Method] = []
+        for _, method in wanted:
+            if not any(method.equals(other) for other in distinct):
+                distinct.append(method)
+
+        # Whatever the budget, the rival runs, and so does the first method that may be chosen.
+        required = 1 if RIVAL in self.entrants.eligible else 2
+        started = monotonic()
         trials = list(in_waves(Trial.run, distinct[:1], "Fitting the baseline", self.validation))
         others = in_waves(Trial.run, distinct[1:], "Comparing", self.validation, trials[0].starts)
         while len(trials) < required or budget is None or monotonic() - started < budget:
             if (trial := next(others, None)) is None:
                 break
             trials.append(trial)
-        if len(trials) < len(distinct):
-            self.notes.append(
-                f"The time budget left {len(distinct) - len(trials)} of {len(distinct)} settings untried."
-            )
-        done = {_key(trial.method): trial for trial in trials}
+        if untried := len(distinct) - len(trials):
+            self.notes.append(f"The time budget left {untried} of {len(distinct)} settings untried.")
+
         entries: dict[str, list[Trial]] = {}
-        for name, plan in plans:
-            if trial := done.get(_key(plan)):
-                self.owners.setdefault(trial, name)
-                entries.setdefault(name, []).append(trial)
+        for label, method in wanted:
+            for trial in (trial for one, trial in zip(distinct, trials, strict=False) if one.equals(method)):
+                self.owners.setdefault(trial, label)
+                entries.setdefault(label, []).append(trial)
         return entries
 
-    def _plans(self, method: Method) -> Iterator[Method]:
+    def _settings_of(self, method: Method) -> Iterator[Method]:
         log = self.validation.log
-        for number, plan in enumerate(method.trials(log)):
+        for number, trial in enumerate(method.trials(log)):
             # Calibration is the rule's job, so one fit serves every fold of the sample.
-            base = (
-                plan.uncalibrated()
-                if isinstance(plan, Calibrated) and self.validation.evidence == "random sample"
-                else plan
-            )
-            if self.forced or number < (2 if base.uses_sample(log) else method.trials_in_auto):
-                yield base
+            plain = trial.uncalibrated() if self.validation.evidence == "random sample" else trial
+            most = TRIALS_WITH_SAMPLE if learns_from_sample(plain, log) else method.trials_in_auto
+            if self.entrants.listed or number < most:
+                yield plain
 
 
-def _remembered(rule: Rule) -> Rule:
-    known: dict[bytes, Ensemble] = {}
-    return lambda rows: known.get(key := rows.tobytes()) or known.setdefault(key, rule(rows))
-
-
-def _key(method: Method) -> str:
-    return f"{method.name} {method.model_dump_json()}"
+def _given(method: Method) -> dict[str, Any]:
+    return {key: value for key, value in method.as_json(only_given=True).items() if key != "calibrate"}

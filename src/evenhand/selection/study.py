@@ -6,12 +6,12 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
-from evenhand.biases.auditing import Audit, audit
-from evenhand.data.log import Log
+from evenhand.biases.auditing import Audit, audit_with
+from evenhand.data.log import BaseLog, Log
 from evenhand.display import Displayed
 from evenhand.evaluation.intervals import Interval
 from evenhand.model.model import Model
-from evenhand.propensity import Evidence
+from evenhand.propensity import Curve, Evidence
 from evenhand.propensity.weights import GUESSED
 
 _GROUNDS = {
@@ -38,7 +38,7 @@ class Candidate:
 
 @dataclass(frozen=True, repr=False)
 class Study(Displayed):
-    log: Log
+    log: BaseLog
     model: Model
     chosen: str
     candidates: list[Candidate]
@@ -48,11 +48,12 @@ class Study(Displayed):
     gain: Interval | None  # of choosing this way, over the naive fit
     notes: tuple[str, ...] = ()
     audited: Log | None = None  # stands in for a log whose rows were on a cluster
+    curve: Curve | None = None  # the position curve, if the fit needed it
 
     @cached_property
     def audit(self) -> Audit:
         """Of the log, and of the model's lists. It is worked out when first asked for."""
-        return audit(self.audited or self.log, self.model)
+        return audit_with(self.audited or self.log, self.model, curve=self.curve)
 
     @property
     def verdict(self) -> str:

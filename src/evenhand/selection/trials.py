@@ -9,12 +9,12 @@ import numpy as np
 
 from evenhand.arrays import Floats
 from evenhand.evaluation.intervals import Tally
-from evenhand.methods.factor.scorer import FactorScorer
+from evenhand.model.batch import BatchScorer
+from evenhand.model.capabilities import HasFactors, require
 from evenhand.model.link import Link
-from evenhand.model.method import Method
-from evenhand.model.scorer import Scorer
+from evenhand.model.method import Method, fitted_scorer, learns_from_sample
 from evenhand.progress import listening
-from evenhand.selection.validation import Fold, Validation
+from evenhand.selection.validation import Validation
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,29 +22,34 @@ class Trial:
     method: Method
     predictions: Floats
     tally: Tally
-    raw: Floats | None  # before the link; only factor fits have them, and only those can be joined
-    link: Link | None
-    scorer: (
-        Scorer | None
-    )  # kept if it saw all of the judge's common rows, so that it need not be fitted again
-    starts: list[Scorer]  # the first trial's fit of each fold, as a warm start for the other trials
+    raw: Floats | None  # before the link. None where the predictions are ranks, which cannot be averaged
+    link: Link | None  # trials that share one can be joined into a single fit
+    scorer: BatchScorer | None  # kept if it saw all of the common rows, so that it need not be fitted again
+    starts: list[Floats]  # the first trial's item vectors for each fold, as a warm start for the other trials
 
     @classmethod
-    def run(cls, method: Method, validation: Validation, starts: Sequence[Scorer] = ()) -> Trial:
-        held, scorers = validation.held, []
-        common = None if method.uses_sample(validation.log) else validation.common
-        predictions, raw, link = np.empty(len(held)), np.empty(len(held)), None
-        for number, fold in enumerate([Fold(common, np.arange(len(held)))] if common else validation.folds):
-            rows = (
-                fold.train.conversions()
-                if validation.converts and not method.converts(fold.train)
-                else fold.train
-            )
+    def run(cls, method: Method, validation: Validation, starts: Sequence[Floats] | None = None) -> Trial:
+        common = None if learns_from_sample(method, validation.log) else validation.common
+        predictions, raw, own_starts = np.empty(len(validation.held)), np.empty(len(validation.held)), []
+        for number, fold in enumerate([common] if common else validation.folds):
+            data = fold.train
+            if validation.converts and not method.converts(data.log):
+                data = data.part(data.log.local().conversions())
+            # Where the first trial needed only one fit, that saw the same logged rows as every fold does.
+            start = starts[number % len(starts)] if starts else None
             with listening(None):
-                # Folds of the random sample share the log's rows, and the one first fit saw only those.
-                scorers.append(scorer := method.train(rows, starts[number % len(starts)] if starts else None))
+                scorer = fitted_scorer(method, data.starting_from(start))
             predictions[fold.test] = validation.predict(scorer, fold)
-            if isinstance(scorer, FactorScorer) and not validation.ranks_catalogue:
-                raw[fold.test], link = scorer.raw(held.user[fold.test], held.item[fold.test]), scorer.link
-        kept = scorer if common else None, [] if starts else scorers
-        return cls(method, predictions, validation.tally(predictions), raw if link else None, link, *kept)
+            if not validation.ranks_catalogue:
+                raw[fold.test] = scorer.raw(validation.queries(fold), validation.held.item[fold.test])
+            if starts is None and scorer.offers(HasFactors):
+                own_starts.append(require(scorer, HasFactors).item_vectors())
+        return cls(
+            method,
+            predictions,
+            validation.tally(predictions),
+            None if validation.ranks_catalogue else raw,
+            scorer.shared_link,
+            scorer if common else None,
+            own_starts,
+        )

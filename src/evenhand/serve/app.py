@@ -117,9 +117,9 @@ def _add_user_routes(app: FastAPI, holder: ModelHolder, store: Store) -> None:
             {id_text(r.item): (id_text(body.user), id_text(r.item), r.rating) for r in body.ratings}.values()
         )
         current = loaded()  # The ratings are on this model's scale, even if another is swapped in meanwhile.
-        await asyncio.to_thread(
-            current.check_guest, body.user, pl.DataFrame(rows, ["user", "item", "rating"], orient="row")
-        )
+        ratings = pl.DataFrame(rows, {"user": str, "item": str, "rating": float}, orient="row")
+        outcomes = await asyncio.to_thread(current.read_guest, body.user, ratings)
+        rows = [(user, item, outcome) for (user, item, _), outcome in zip(rows, outcomes, strict=True)]
         await store.rate(rows, Scale.of(current.model))
         await asyncio.to_thread(holder.refresh_guests)
         return _json(await batcher.recommend(loaded(), body.user, body.k))

@@ -9,6 +9,7 @@ from fastapi import APIRouter, HTTPException, Query
 from evenhand.data.vocabulary import id_text
 from evenhand.errors import InputError
 from evenhand.group import Ledger, plan
+from evenhand.model.capabilities import FoldsIn
 from evenhand.serve.models import ModelHolder
 from evenhand.serve.schemas import Choice, Group, Json, Survey, Text
 
@@ -79,12 +80,12 @@ def group_routes(holder: ModelHolder, ledger: Path) -> APIRouter:
         """What the page needs to know of the model, if there is one."""
         if (loaded := holder.current) is None:
             return {"model": None}
-        facts = loaded.model.about
+        facts = loaded.model.schema
         return {
             "model": {
                 "scale": facts.scale,
                 "feedback": facts.feedback,
-                "folds_in": loaded.model.scorer.kind == "factors",
+                "folds_in": loaded.model.scorer.offers(FoldsIn),
             }
         }
 

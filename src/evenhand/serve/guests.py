@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 
 from evenhand.data.csr import CSRIndex
-from evenhand.data.log import Log, Rows
+from evenhand.data.rows import Rows
 from evenhand.data.vocabulary import Vocabulary
+from evenhand.model.capabilities import FoldsIn
 from evenhand.model.model import Model
+from evenhand.model.newcomers import only_users, with_rows
 from evenhand.serve.scales import Scale
 from evenhand.serve.store import GuestRow
 
@@ -28,7 +30,7 @@ def guest_ratings(model: Model, stored: Sequence[GuestRow]) -> pl.DataFrame:
     # Their ratings say more than that model knows, until it has as many of their items.
     known_items = np.diff(model.history.seen.take(model.users.encode(rows["user"])).starts)
     teaches = known_items < rows.select(pl.len().over("user")).to_series().to_numpy()
-    teaches &= model.scorer.kind == "factors"
+    teaches &= model.scorer.offers(FoldsIn)
     if target.feedback == "positives":
         teaches &= rating > 0
     return rows.select("user", "item").with_columns(rating=rating, teaches=teaches)
@@ -39,10 +41,6 @@ def guest_model(model: Model, ratings: pl.DataFrame) -> Model:
     users = Vocabulary.of([ratings["user"]])
     user, item = users.encode(ratings["user"]), model.items.encode(ratings["item"])
     rows = Rows(user, item, ratings["rating"].to_numpy().astype(np.float32))
-    taught = rows.take(ratings["teaches"].to_numpy())
-    log = Log(taught, users, model.items, model.about.feedback, stated_scale=model.about.scale)
-    folded = model.fold_in(log, alone=True)
-    history = replace(folded.history, asked=folded.history.asked.merged(CSRIndex.of(user, item, len(users))))
-    # Re-ranking must go by what is popular with everyone, not with the guests.
-    vars(history)["popularity"] = model.history.popularity
-    return replace(folded, history=history)
+    folded = with_rows(only_users(model, users), rows.take(ratings["teaches"].to_numpy()))
+    rated = folded.history.asked.merged(CSRIndex.of(user, item, len(users)))
+    return replace(folded, history=replace(folded.history, asked=rated))

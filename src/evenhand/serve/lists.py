@@ -25,7 +25,7 @@ class ListBatcher:
 
     async def recommend(self, loaded: ServedModel, user: Any, k: int) -> Answer:
         loop, loaded = asyncio.get_running_loop(), loaded.serving(user)
-        if loaded.model.scorer.kind != "factors":  # a network takes long enough to need a thread
+        if not loaded.model.scorer.is_fast:  # it would hold up the other requests
             answer = (await asyncio.to_thread(answers, loaded, [user], k))[0]
         else:
             if not self._waiting:

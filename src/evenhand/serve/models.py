@@ -61,14 +61,20 @@ class ServedModel:
             np.argsort(-model.history.popularity, kind="stable")
         ]
 
-    def check_guest(self, user: Any, ratings: pl.DataFrame) -> None:
+    def read_guest(self, user: Any, ratings: pl.DataFrame) -> list[float]:
+        """Check a guest's ratings, and give them as the model's own outcomes."""
         if self.model.users.encode([user])[0] >= 0:
             raise InputError(
                 f"The model already knows the user {id_text(user)!r}. Give the guest another name."
             )
         if (unknown := self.model.items.encode(ratings["item"]) < 0).any():
             raise InputError(f"The model does not know the item {ratings['item'].filter(unknown)[0]!r}.")
-        self.model.fold_in(ratings, alone=True)
+        threshold, given = self.model.schema.threshold, ratings["rating"]
+        # The page sends a click model noes and yeses. Anything else is on the scale of the model's own log.
+        if threshold is not None and not given.is_in([0.0, 1.0]).all():
+            given = (given >= threshold).cast(pl.Float64)
+        self.model.fold_in(ratings.select("user", "item", outcome=given), alone=True)
+        return given.to_list()
 
 
 class ModelHolder:

@@ -7,12 +7,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from evenhand.arrays import Floats
-from evenhand.data.log import Feedback, Log, Rows
-from evenhand.data.vocabulary import Vocabulary
-from evenhand.evaluation.metric import default_threshold
+from evenhand.data.schema import Feedback, least_relevant
 from evenhand.model.model import Model
 
 USUAL_TOPS = (1, 5, 10, 100)
@@ -25,14 +22,12 @@ class Scale(NamedTuple):
 
     @classmethod
     def of(cls, model: Model) -> Scale:
-        return cls(model.about.feedback, *model.about.scale)
+        return cls(model.schema.feedback, *model.schema.scale)
 
     @property
     def threshold(self) -> float:
         """The least rating that counts as liked, by the rule that evaluation follows."""
-        ids, none = Vocabulary(pl.Series([], dtype=pl.String)), np.empty(0)
-        log = Log(Rows(none, none, none), ids, ids, self.feedback, stated_scale=(self.low, self.high))
-        return max(default_threshold(log), self.low)
+        return max(least_relevant(self.feedback, (self.low, self.high)), self.low)
 
     def translated(self, ratings: Floats, target: Scale) -> Floats:
         """The ratings on another scale. What was liked stays liked, and the rest stays not liked."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -108,20 +107,13 @@ def node2vec(links: Source, **settings: Any) -> Frame:
     return to_kind(pl.DataFrame({"user": users.ids, "vector": np.ascontiguousarray(vectors)}), table.kind)
 
 
-_embedded: WeakKeyDictionary[Graph, dict[Node2Vec, Floats]] = WeakKeyDictionary()
-
-
 def social_features(graph: Graph, count: int, method: Node2Vec) -> Floats:
     """The embedding as features: smoothed, centred, and of length 1 on average. A user with no friends gets zeros."""
-    known = _embedded.setdefault(graph, {})
-    if method not in known:
-        vectors = method.embed(graph, count)
-        links = Adjacency.of(graph, count)
-        for _ in range(SMOOTHING):
-            vectors = (vectors + links.mean_of_friends(vectors)) / 2
-        linked = np.abs(vectors).sum(axis=1) > 0
-        if linked.any():
-            vectors = (vectors - vectors[linked].mean(axis=0)) * linked[:, None]
-            vectors /= np.sqrt((vectors[linked] ** 2).sum(axis=1).mean()) or 1
-        known[method] = vectors
-    return np.pad(known[method], ((0, count - len(known[method])), (0, 0)))
+    vectors, links = method.embed(graph, count), Adjacency.of(graph, count)
+    for _ in range(SMOOTHING):
+        vectors = (vectors + links.mean_of_friends(vectors)) / 2
+    linked = np.abs(vectors).sum(axis=1) > 0
+    if linked.any():
+        vectors = (vectors - vectors[linked].mean(axis=0)) * linked[:, None]
+        vectors /= np.sqrt((vectors[linked] ** 2).sum(axis=1).mean()) or 1
+    return vectors

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from evenhand.arrays import Floats, Ints
-from evenhand.data.log import Rows
+from evenhand.data.rows import Rows
 from evenhand.executor import threads
 from evenhand.kernels.solver.grid import ITEMS, SIDES, USERS, Block, Side
+from evenhand.kernels.solver.half import Half
 from evenhand.kernels.solver.risk import AllPairs
-from evenhand.kernels.solver.solver import Half
+from evenhand.kernels.solver.solver import Solver
 from evenhand.kernels.solver.sweep import WeightedBlock, products, sweep
 
 
@@ -40,6 +41,11 @@ class TrialSweep:
         numbered = Rows(rows.user, rows.item, np.arange(len(rows), dtype=np.int32))
         self.whole = [Block.of(numbered, side, slice(0, len(halves[side].table))) for side in SIDES]
         self.blocks = [block.split() for block in self.whole]
+
+    @classmethod
+    def of(cls, solver: Solver) -> TrialSweep:
+        """Five steps solve a row well enough for a useful gradient."""
+        return cls(solver.log.local().rows, solver.halves, steps=5, tolerance=1e-4)
 
     def forward(self, terms: Terms) -> None:
         self.terms, self.items_before = terms, self.halves[ITEMS].table.copy()

@@ -5,14 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Literal, TypeAlias
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from evenhand.arrays import Ints
-from evenhand.data.log import Log, Rows
-from evenhand.executor import Executor, threads
-from evenhand.io.roles import MARKS
+from evenhand.data.log import BaseLog, ShardedLog
+from evenhand.data.rows import Rows
+from evenhand.executor import Executor, cluster, threads
 
 Side: TypeAlias = Literal[0, 1]
 USERS: Side = 0
@@ -20,9 +19,8 @@ ITEMS: Side = 1
 SIDES = (USERS, ITEMS)
 SIDE_NAMES = ("user", "item")
 
-LEAST_BLOCK_WORK = 40_000
-MOST_BLOCK_WORK = 500_000
-MOST_KEPT_ROWS = 20_000_000
+LEAST_BLOCK_WORK = 40_000  # so that a block outweighs the cost of handing it to a thread
+MOST_BLOCK_WORK = 500_000  # so that a large log has blocks enough for many workers
 ROW_OVERHEAD = 8  # a row's fixed cost, in neighbours
 
 
@@ -66,26 +64,18 @@ class Block:
 
 @dataclass(frozen=True)
 class Grid:
+    """All blocks of a log. Fits of the same rows can share one."""
+
     sides: list[list[Any]]  # blocks, or the cluster's handles to them
-    cluster: Executor | None
-    shape: tuple[int, int]
+    cluster: Executor | None = None
 
-
-grids: WeakKeyDictionary[Rows, Grid] = WeakKeyDictionary()
-
-
-def grid_of(log: Log) -> Grid:
-    """Arranged once for each set of rows, however many fits use it."""
-    if log.rows not in grids or grids[log.rows].shape != log.shape:
-        sides = threads().map(lambda side: Block.of(log.rows, side, slice(0, log.shape[side])).split(), SIDES)
-        grids[log.rows] = Grid(sides, None, log.shape)
-    return grids[log.rows]
-
-
-def release(log: Log) -> None:
-    """After a fit. A large log's grid takes more memory than the log, and is quick to make again."""
-    if len(log) > MOST_KEPT_ROWS and not log.is_sharded:
-        grids.pop(log.rows, None)
+    @classmethod
+    def of(cls, log: BaseLog) -> Grid:
+        if isinstance(log, ShardedLog):
+            counts = log.user_counts, log.item_counts
+            return cls([log.in_runs(side, spans(counts[side]), Block.of) for side in SIDES], cluster())
+        rows = log.local().rows
+        return cls(threads().map(lambda side: Block.of(rows, side, slice(0, log.shape[side])).split(), SIDES))
 
 
 def spans(counts: Ints) -> list[slice]:
@@ -98,7 +88,7 @@ def spans(counts: Ints) -> list[slice]:
 
 
 def _moved(rows: Rows, side: Side) -> dict[str, Any]:
-    skipped = (("user", "item")[side], "time", "list", "context", "conversion", "origin", *MARKS)
+    skipped = (("user", "item")[side], "time", "list", "context", "conversion", "origin", "shuffled")
     return {name: column for name, column in rows.columns().items() if name not in skipped}
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.levels import level_edges, level_of
-from evenhand.data.log import Rows
+from evenhand.data.rows import Rows
 
 LONGEST_STEP = 6  # curvature has a floor, so that no single row asks for a longer step in f
 ORDINAL_GRID = np.linspace(-24, 24, 3073)
@@ -25,7 +25,7 @@ def logit(chance: Floats | float) -> Floats:
     return np.log(held / (1 - held))
 
 
-def seen_at(curve: tuple[float, ...], rows: Rows) -> Floats | float:
+def examination_at(curve: tuple[float, ...], rows: Rows) -> Floats | float:
     return np.array(curve, np.float32)[rows.position] if curve and rows.position is not None else 1.0
 
 
@@ -37,7 +37,9 @@ class SquaredLoss(BaseModel, frozen=True):
     centre: float = 0.0
     unit: float = 1.0
     label: float | None = None  # stands for every row's outcome, where rows are all positives
-    seen: tuple[float, ...] = ()  # a click counts for 1 / seen(position), which is unbiased for its relevance
+    examination: tuple[
+        float, ...
+    ] = ()  # a click counts for 1 / examination(position), which is unbiased for its relevance
 
     def raw(self, outcome: Floats) -> Floats:
         return (outcome - self.centre) / self.unit
@@ -45,28 +47,28 @@ class SquaredLoss(BaseModel, frozen=True):
     def parabola(self, rows: Rows, scores: Floats) -> tuple[Floats, Floats]:
         ones = np.ones(len(rows), np.float32)
         return ones, self.raw(
-            rows.outcome / seen_at(self.seen, rows) if self.label is None else ones * self.label
+            rows.outcome / examination_at(self.examination, rows) if self.label is None else ones * self.label
         )
 
 
 class LogLoss(BaseModel, frozen=True):
-    """−log P(y), where P(click) = seen(position) · σ(centre + f)."""
+    """−log P(y), where P(click) = examination(position) · σ(centre + f)."""
 
     kind: Literal["log"] = "log"
     is_likelihood: ClassVar[bool] = True
     unit: ClassVar[float] = 1.0
     centre: float = 0.0
-    seen: tuple[float, ...] = ()
+    examination: tuple[float, ...] = ()
 
     def raw(self, outcome: Floats) -> Floats:
         return logit(outcome) - self.centre
 
     def parabola(self, rows: Rows, scores: Floats) -> tuple[Floats, Floats]:
         liked = sigmoid(np.clip(scores + self.centre, -14, 14))
-        seen = seen_at(self.seen, rows)
-        doubt = (1 - liked) / (1 - seen * liked)
-        slope = (rows.outcome - seen * liked) * doubt
-        curvature = np.maximum(seen * liked * (1 - liked) * doubt, np.abs(slope) / LONGEST_STEP)
+        examination = examination_at(self.examination, rows)
+        doubt = (1 - liked) / (1 - examination * liked)
+        slope = (rows.outcome - examination * liked) * doubt
+        curvature = np.maximum(examination * liked * (1 - liked) * doubt, np.abs(slope) / LONGEST_STEP)
         return curvature, curvature * scores + slope
 
 

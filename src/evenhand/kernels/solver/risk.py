@@ -7,15 +7,15 @@ A row's terms are functions of its own columns and of small tables, so any worke
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from evenhand.arrays import Floats
-from evenhand.data.log import Rows
-from evenhand.kernels.solver.losses import Loss
+from evenhand.data.rows import Rows
+from evenhand.kernels.solver.losses import Loss, SquaredLoss
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,20 @@ class Risk:
     all_pairs: AllPairs | None = None
     # What an observed pair adds to the two coefficients, where its all-pairs term is not the general one.
     correction: Callable[[Rows], tuple[Floats, Floats]] | None = None
+    offset: Callable[[Rows], Floats] | None = None  # a known part of each row's score
+    # From the users' and the items' factors after a sweep, how far to move each row's prior.
+    penalty: Callable[[Floats, Floats], tuple[Floats, Floats]] | None = None
+    caution: float = 1.0  # scales the learned ridge
+    details: Mapping[str, Any] = field(default_factory=dict)  # for `Model.details`
+
+    @property
+    def is_of_positives(self) -> bool:
+        """Whether every row counts as a 1, and is set against all other pairs."""
+        return isinstance(self.loss, SquaredLoss) and self.loss.label is not None
+
+    def for_blocks(self) -> Risk:
+        """Only the parts that a block needs, so that no large table travels with it."""
+        return replace(self, all_pairs=None, penalty=None)
 
     def weights(self, rows: Rows) -> Floats:
         return self.weight(rows) if self.weight else np.ones(len(rows), np.float32)

@@ -2,90 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from evenhand.arrays import Floats, Mask
-from evenhand.data.log import Log
+from evenhand.data.log import BaseLog
+from evenhand.data.rows import Rows
 from evenhand.errors import InputError
 from evenhand.executor import single_threaded_blas, threads
-from evenhand.kernels.solver.grid import ITEMS, SIDES, USERS, Side, grid_of
+from evenhand.kernels.solver.grid import ITEMS, SIDES, USERS, Grid, Side
+from evenhand.kernels.solver.half import Half
 from evenhand.kernels.solver.losses import OrdinalLoss
 from evenhand.kernels.solver.priors import Prior
 from evenhand.kernels.solver.risk import Risk
 from evenhand.kernels.solver.shrinkage import Shrinkage
-from evenhand.kernels.solver.sweep import HalfStep, WeightedBlock, blank_table, free_columns, products, sweep
+from evenhand.kernels.solver.sweep import WeightedBlock, blank_table, free_columns, products, sweep
 from evenhand.progress import track
 
-MOST_SUMMARY_ROWS = 10_000
-ROTATED_ROWS = 4096
+ROTATED_ROWS = 4096  # at a time, to stay in the cache
 FEATURE_RATIO = 2.0  # a feature's slopes start with this many times a row's ridge
-MOST_BIAS_RIDGE = 3.0
+MOST_BIAS_RIDGE = 3.0  # at the start: a bias needs few rows, however many the factors need
 # Unequal weights add noise, but taking all of it at face value drops columns that still help.
 SPREAD_DISCOUNT = 0.6
 EASING_SWEEPS = 7  # at first all looks like noise, and shrinking at once would keep it so
 
 
-def noise_edge(log: Log) -> float:
+def noise_edge(log: BaseLog) -> float:
     """About the largest singular value that pure noise would have on this log's pairs."""
     return sum((len(log) / np.count_nonzero(counts)) ** 0.5 for counts in (log.user_counts, log.item_counts))
 
 
-@dataclass
-class Half:
-    """The users' or the items' part of a solution."""
+@dataclass(frozen=True)
+class Solution:
+    """What a fit leaves, by side. Each table has a last row for an id of which nothing is known."""
 
-    table: Floats
-    free: Any
-    prior: Prior
-    shrinkage: Shrinkage
-    mass: Floats
-    nudge: Floats | float = 0.0  # moves each row's prior
-    # Rows that lack the features which the others have stray further from their prior.
-    featureless: Mask | None = None
-    featureless_precision: float = 1.0
-
-    @property
-    def prior_precision(self) -> Floats:
-        """What scales each row's ridge, as a column."""
-        scale = (
-            np.ones((1, 1))
-            if self.featureless is None
-            else np.where(self.featureless, self.featureless_precision, 1)[:, None]
-        )
-        return scale.astype(np.float32)
-
-    def half_step(self, side: Side, others: Floats, ridge: Floats) -> HalfStep:
-        pull = self.wide(ridge * self.prior_precision * (self.prior.means() + self.nudge))
-        prior_precision = None if self.featureless is None else self.prior_precision[:, 0]
-        growth = self.wide(self.shrinkage.growth)
-        return HalfStep(
-            side, self.table, others, self.free, self.wide(ridge, 1), pull, growth, prior_precision
-        )
-
-    def deviations(self, rows: Any = slice(None)) -> Floats:
-        means = self.prior.means() + self.nudge
-        return self.table[rows][:, self.free] - (means[rows] if len(means) > 1 else means)
-
-    def wide(self, values: Floats, fill: float = 0.0) -> Floats:
-        """Values for the free columns, spread to the table's width."""
-        out = np.full((*values.shape[:-1], self.table.shape[1]), fill, self.table.dtype)
-        out[..., : len(self.free) - 1], out[..., self.free[-1]] = values[..., :-1], values[..., -1]
-        return out
-
-    def summary_rows(self) -> Any:
-        """Rows with data, thinned evenly: enough for means over rows."""
-        active = np.flatnonzero(self.mass > 0)
-        return active[:: 1 + len(active) // MOST_SUMMARY_ROWS]
-
-    def mean_square(self) -> Floats:
-        """Of each column as a neighbour on the other side meets it. There, the bias meets a 1."""
-        rows = self.summary_rows()
-        factors = self.table[rows, : len(self.free) - 1]
-        return np.append(self.mass[rows] @ factors**2 / (self.mass[rows].sum() + 1e-20), np.float32(1))
+    tables: list[Floats]
+    slopes: list[Floats]  # of the prior, on the features
+    intercepts: list[Floats]
+    user_shrinkage: Shrinkage
+    featureless_precision: float  # scales the ridge of users who lack the features
+    noise: float
 
 
 class Solver:
@@ -93,7 +52,7 @@ class Solver:
 
     def __init__(
         self,
-        log: Log,
+        log: BaseLog,
         risk: Risk,
         *,
         factors: int,
@@ -101,10 +60,15 @@ class Solver:
         regularization: float | None = None,
         caution: float = 1.0,
         seed: int = 0,
+        grid: Grid | None = None,
+        bias_precision: float = 1.0,
+        featureless_users: Mask | None = None,
     ) -> None:
-        self.log, self.factors, self.caution = log, factors, caution
+        """`bias_precision` scales the biases' ridge. `featureless_users` get a looser prior than the others."""
+        self.log, self.factors, self.caution = log, factors, caution * risk.caution
+        self.grid = grid or Grid.of(log)
         self.learns = regularization is None
-        self.executor = grid_of(log).cluster or threads()
+        self.executor = self.grid.cluster or threads()
         self.noise, self.determined, self.sweeps = 1.0, 0.0, 0
         self.set_risk(risk)
         counts = log.user_counts, log.item_counts
@@ -123,15 +87,17 @@ class Solver:
             )
             for side in SIDES
         ]
+        for half in self.halves:
+            half.shrinkage.ridge[-1] *= bias_precision
+        self.halves[USERS].featureless = featureless_users
         start = np.random.default_rng(seed).standard_normal((len(log.items), factors), np.float32)
         self.halves[ITEMS].table[:, :factors] = 0.3 * start * (log.item_counts > 0)[:, None]
 
     def set_risk(self, risk: Risk) -> None:
         """Go on from the present rows, under another risk."""
         self.risk = risk
-        portable = replace(risk, all_pairs=None)
         self.blocks = [
-            self.executor.keep(WeightedBlock.of, side, portable) for side in grid_of(self.log).sides
+            self.executor.keep(WeightedBlock.of, side, risk.for_blocks()) for side in self.grid.sides
         ]
         weight = risk.weights(self.log.subsample).astype(np.float64)
         self.spread = float(weight @ weight / weight.sum())
@@ -142,8 +108,49 @@ class Solver:
         self.halves[ITEMS].table[:, : live.shape[1]] = live / max(live.std(axis=0).max(initial=0), 1e-9) * 0.5
         return self
 
-    def run(self, iterations: int, between: Callable[[Solver], None] | None = None) -> Solver:
-        """`between` may change the risk after each sweep."""
+    @property
+    def tables(self) -> list[Floats]:
+        """The users' rows and the items', whose dot product is the score."""
+        return [half.table for half in self.halves]
+
+    @property
+    def ridges(self) -> list[Floats]:
+        return [half.shrinkage.ridge for half in self.halves]
+
+    def set_ridges(self, ridges: Sequence[Floats]) -> None:
+        for half, ridge in zip(self.halves, ridges, strict=True):
+            half.shrinkage.ridge = ridge.astype(np.float32)
+
+    def refit_priors(self) -> None:
+        for side in SIDES:
+            self._refit_prior(side)
+
+    def scores(self, rows: Rows) -> Floats:
+        return products(self.halves[USERS].table, self.halves[ITEMS].table, rows.user, rows.item)
+
+    def shift_item_biases(self, shifts: Floats) -> None:
+        items = self.halves[ITEMS]
+        items.table[:, items.free[-1]] += shifts
+
+    def snapshot(self) -> list[Half]:
+        return [half.copy() for half in self.halves]
+
+    def restore(self, snapshot: list[Half]) -> None:
+        self.halves = snapshot
+
+    def solution(self) -> Solution:
+        tables = []
+        for half in self.halves:
+            typical = half.table[half.summary_rows()].mean(axis=0)
+            tables.append(np.vstack([half.table, typical]))
+            if half.prior.features is None:
+                tables[-1][:-1][half.mass == 0] = typical
+        users, priors = self.halves[USERS], [half.prior for half in self.halves]
+        slopes, intercepts = [one.slopes for one in priors], [one.intercept for one in priors]
+        return Solution(tables, slopes, intercepts, users.shrinkage, users.featureless_precision, self.noise)
+
+    def run(self, iterations: int, between: Callable[[Solver], Risk] | None = None) -> Solver:
+        """After each sweep, `between` may give a new likelihood, with the same weights, to go on under."""
         with single_threaded_blas():
             for _ in track(range(iterations), "Fitting"):
                 self.sweeps += 1
@@ -152,8 +159,10 @@ class Solver:
                 self._rotate()
                 if self.learns and self.sweeps > 1:
                     self._learn(unexplained)
+                if self.risk.penalty:
+                    self._nudge(self.risk.penalty)
                 if between:
-                    between(self)
+                    self.risk = between(self)
                 if isinstance(self.risk.loss, OrdinalLoss):
                     self._refit_levels(self.risk.loss)
             self._sweep(USERS)  # so that a user's row is what folding them in would give
@@ -171,10 +180,15 @@ class Solver:
 
     def _solve(self, side: Side) -> float:
         unexplained = self._sweep(side)
-        self.refit_prior(side)
+        self._refit_prior(side)
         return unexplained
 
-    def refit_prior(self, side: Side) -> None:
+    def _nudge(self, penalty: Callable[[Floats, Floats], tuple[Floats, Floats]]) -> None:
+        users, items = (table[:, : self.factors] for table in self.tables)
+        for half, move in zip(self.halves, penalty(users, items), strict=True):
+            half.nudge = np.pad(move, ((0, 0), (0, 1)))  # the bias stays
+
+    def _refit_prior(self, side: Side) -> None:
         own, other = self.halves[side], self.halves[1 - side]
         ridge = own.shrinkage.ridge
         if own.prior.features is None:
@@ -195,8 +209,9 @@ class Solver:
 
     def _refit_levels(self, loss: OrdinalLoss) -> None:
         rows = self.log.subsample
-        scores = products(self.halves[USERS].table, self.halves[ITEMS].table, rows.user, rows.item)
-        self.risk = replace(self.risk, loss=loss.refitted(rows.outcome, scores, self.risk.weights(rows)))
+        self.risk = replace(
+            self.risk, loss=loss.refitted(rows.outcome, self.scores(rows), self.risk.weights(rows))
+        )
 
     def _rotate(self) -> None:
         """Turn both sides to their principal axes, at equal scale. No score changes.

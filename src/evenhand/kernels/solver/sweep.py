@@ -54,7 +54,11 @@ class WeightedBlock:
 
 
 def _coefficients(risk: Risk, rows: Any, weight: Floats, scores: Floats) -> tuple[Floats, Floats]:
-    quadratic, linear = (weight * part for part in risk.loss.parabola(rows, scores))
+    offset = None if risk.offset is None else risk.offset(rows)
+    parabola = risk.loss.parabola(rows, scores if offset is None else scores + offset)
+    quadratic, linear = (weight * part for part in parabola)
+    if offset is not None:
+        linear -= quadratic * offset
     if risk.correction is None:
         return quadratic, linear
     more_quadratic, more_linear = risk.correction(rows)
@@ -113,7 +117,7 @@ class Swept:
 
 def sweep(executor: Executor, blocks: list[Any], step: HalfStep, risk: Risk | None = None) -> Swept:
     """Update `step.table` in place. A likelihood needs its `risk`, to take new parabolas."""
-    solved = executor.map(solve_block, blocks, step, risk and replace(risk, all_pairs=None))
+    solved = executor.map(solve_block, blocks, step, risk and risk.for_blocks())
     for span, rows, _, _ in solved:
         if not np.may_share_memory(rows, step.table):
             step.table[span] = rows

@@ -7,9 +7,10 @@ exposed never and always. A pair's representation is its user's and its item's f
 import numpy as np
 
 from evenhand.arrays import Floats
+from evenhand.data.rows import Rows
 from evenhand.kernels.solver.grid import SIDES
-from evenhand.kernels.solver.solver import Solver
 
+# Transport costs the square of a batch, so several small ones are drawn after each sweep.
 BATCHES = 6
 PAIRS = 256
 BLUR = 0.05  # of the mean cost
@@ -26,34 +27,35 @@ def transport(cost: Floats) -> Floats:
 
 
 class Balancing:
-    """After each sweep, moves the sampled rows' priors towards their transported targets."""
+    """A penalty for the solver: it moves the drawn rows' priors towards their transported targets."""
 
-    def __init__(self, weight: float, seed: int) -> None:
-        self.weight, self.rng, self.distance = weight, np.random.default_rng(seed), 0.0
+    def __init__(self, exposed: Rows, weight: float, seed: int) -> None:
+        self.exposed, self.weight, self.rng = exposed, weight, np.random.default_rng(seed)
+        self.distance = 0.0
+        self.moves: list[Floats | float] = [0.0, 0.0]
 
-    def __call__(self, solver: Solver) -> None:
-        rows, factors, shape = solver.log.subsample, solver.factors, solver.log.shape
-        moves = [np.zeros((size, factors + 1), np.float32) for size in shape]
-        uses, self.distance = [np.zeros(size, np.float32) for size in shape], 0.0
+    def __call__(self, users: Floats, items: Floats) -> tuple[Floats, Floats]:
+        tables, factors = (users, items), users.shape[1]
+        moves = [np.zeros(table.shape, np.float32) for table in tables]
+        uses, self.distance = [np.zeros(len(table), np.float32) for table in tables], 0.0
         for _ in range(BATCHES):
-            exposed = self.rng.integers(len(rows), size=PAIRS)
+            drawn = self.rng.integers(len(self.exposed), size=PAIRS)
             samples = (
-                (rows.user[exposed], rows.item[exposed]),
-                [self.rng.integers(size, size=PAIRS) for size in shape],
+                (self.exposed.user[drawn], self.exposed.item[drawn]),
+                [self.rng.integers(len(table), size=PAIRS) for table in tables],
             )
-            here, there = (
-                np.hstack([solver.halves[side].table[codes[side], :factors] for side in SIDES]).astype(float)
-                for codes in samples
-            )
+            here, there = (np.hstack([users[user], items[item]]).astype(float) for user, item in samples)
             cost = np.maximum((here**2).sum(axis=1)[:, None] + (there**2).sum(axis=1) - 2 * here @ there.T, 0)
             plan = transport(cost)
             self.distance += float((plan * cost).sum() / PAIRS / BATCHES)
             for codes, gap in zip(samples, (plan @ there - here, plan.T @ here - there), strict=True):
                 for side in SIDES:
-                    np.add.at(
-                        moves[side][:, :factors], codes[side], gap[:, side * factors : (side + 1) * factors]
-                    )
+                    np.add.at(moves[side], codes[side], gap[:, side * factors : (side + 1) * factors])
                     np.add.at(uses[side], codes[side], 1)
-        for half, move, used in zip(solver.halves, moves, uses, strict=True):
-            # Averaged over the sweeps, since one sample's targets are mostly noise.
-            half.nudge = 0.8 * half.nudge + 0.2 * self.weight * move / np.maximum(used, 1)[:, None]
+        # Averaged over the sweeps, since one draw's targets are mostly noise.
+        for_users, for_items = (
+            0.8 * old + 0.2 * self.weight * move / np.maximum(used, 1)[:, None]
+            for old, move, used in zip(self.moves, moves, uses, strict=True)
+        )
+        self.moves = [for_users, for_items]
+        return for_users, for_items

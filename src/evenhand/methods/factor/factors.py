@@ -11,15 +11,13 @@ from pydantic import BaseModel
 from evenhand.arrays import Floats, Ints
 from evenhand.data.features import Encoder
 from evenhand.data.levels import level_edges, level_of
-from evenhand.data.log import Rows
-from evenhand.executor import Threads
-from evenhand.kernels.solver.grid import ITEMS, SIDE_NAMES, USERS, Block, Side
+from evenhand.data.rows import Rows
+from evenhand.kernels.solver.fold_in import solve_users
+from evenhand.kernels.solver.grid import ITEMS, SIDE_NAMES, USERS, Side
 from evenhand.kernels.solver.losses import Loss
 from evenhand.kernels.solver.risk import AllPairs, Risk
 from evenhand.kernels.solver.solver import Solver
-from evenhand.kernels.solver.sweep import HalfStep, WeightedBlock, blank_table, free_columns, products, sweep
-
-NEWTON_STEPS = 12
+from evenhand.kernels.solver.sweep import free_columns, products
 
 
 class Recipe(BaseModel, frozen=True):
@@ -30,7 +28,7 @@ class Recipe(BaseModel, frozen=True):
     weights: tuple[float, ...]
     noise: float  # the variance of an unweighted residual
     prior_noise: float  # over the ridge, it is a row's prior variance
-    friendless_firmness: float
+    featureless_precision: float  # scales the ridge of a user with no friends
 
 
 @dataclass(frozen=True)
@@ -48,21 +46,19 @@ class Factors:
     arrays: dict[str, Floats]
 
     @classmethod
-    def of(cls, solver: Solver, encoders: tuple[Encoder, Encoder]) -> Factors:
-        arrays = {}
-        for name, half in zip(SIDE_NAMES, solver.halves, strict=True):
-            typical = half.table[half.summary_rows()].mean(axis=0)
-            arrays[name] = np.vstack([half.table, typical])
-            if half.prior.features is None:
-                arrays[name][:-1][half.mass == 0] = typical
-            arrays[f"{name}_slopes"] = np.vstack(
-                [half.prior.slopes[: encoders[name == "item"].size], half.prior.intercept]
+    def of(cls, solver: Solver, encoders: tuple[Encoder, Encoder], embedding: Floats | None) -> Factors:
+        """`embedding` holds the users' last features, if the graph was used."""
+        solution, risk, arrays = solver.solution(), solver.risk, {}
+        for side, name in enumerate(SIDE_NAMES):
+            slopes = solution.slopes[side][: encoders[side].size]
+            arrays[name], arrays[f"{name}_slopes"] = (
+                solution.tables[side],
+                np.vstack([slopes, solution.intercepts[side]]),
             )
-        prior, own = solver.halves[USERS].prior, encoders[USERS].size
-        if len(prior.slopes) > own:
-            arrays["social"] = np.pad(prior.features[:, own:] @ prior.slopes[own:], ((0, 1), (0, 0)))
-        shrinkage, risk = solver.halves[USERS].shrinkage, solver.risk
-        arrays |= {"ridge": shrinkage.ridge, "growth": shrinkage.growth}
+        if embedding is not None:
+            social = embedding @ solution.slopes[USERS][encoders[USERS].size :]
+            arrays["social"] = np.pad(social, ((0, 1), (0, 0)))
+        arrays |= {"ridge": solution.user_shrinkage.ridge, "growth": solution.user_shrinkage.growth}
         # A correction that cancels the observed term, as in DR, makes the all-pairs term personal.
         if (term := risk.all_pairs) is not None and risk.correction is None:
             active = solver.log.user_counts > 0
@@ -82,8 +78,8 @@ class Factors:
             outcomes=tuple(np.bincount(level, rows.outcome) / counts),
             weights=tuple(np.bincount(level, risk.weights(rows)) / counts),
             noise=max(float(misfit), 0.05),
-            prior_noise=solver.noise,
-            friendless_firmness=solver.halves[USERS].featureless_precision,
+            prior_noise=solution.noise,
+            featureless_precision=solution.featureless_precision,
         )
         return cls(recipe, arrays)
 
@@ -114,7 +110,7 @@ class Factors:
         linked = (
             self.arrays["social"][users].any(axis=1) if "social" in self.arrays else np.ones(len(users), bool)
         )
-        return np.where(linked, 1, self.recipe.friendless_firmness)
+        return np.where(linked, 1, self.recipe.featureless_precision)
 
     def _prior(self, side: Side, features: pl.DataFrame | None, height: int) -> Floats:
         slopes, encoder = self.arrays[f"{SIDE_NAMES[side]}_slopes"], self.recipe.encoders[side]
@@ -122,37 +118,31 @@ class Factors:
 
     def folded_in(self, rows: Rows, features: pl.DataFrame | None) -> Factors:
         """Each user's own solve, exactly as in training. `features` has a row for every user code."""
-        recipe, arrays, items = self.recipe, self.arrays, self.table(ITEMS)[:-1]
+        recipe, arrays = self.recipe, self.arrays
         users, local = np.unique(rows.user, return_inverse=True)
-        free, table = free_columns(recipe.factors, USERS), blank_table(len(users), recipe.factors, USERS)
-        ridge, growth, pull = np.ones(table.shape[1]), np.zeros(table.shape[1]), np.zeros(table.shape)
-        ridge[free], growth[free] = arrays["ridge"], arrays["growth"]
-        table[:, free] = self._prior(USERS, None if features is None else features[users], len(users))
-        table[:, free] += arrays["social"][users] if "social" in arrays else 0
-        prior_precision = self._prior_precision(users)
-        pull[:, free] = arrays["ridge"] * prior_precision[:, None] * table[:, free]
-        step = HalfStep(
-            USERS,
-            table,
-            items,
-            free,
-            ridge,
-            pull,
-            growth,
-            prior_precision,
-            steps=2 * len(free),
-            tolerance=1e-9,
-        )
+        priors = np.zeros((len(users), recipe.factors + 1), np.float32)
+        priors += self._prior(USERS, None if features is None else features[users], len(users))
+        if "social" in arrays:
+            priors += arrays["social"][users]
+        all_pairs = None
         if "imputed_weight" in arrays:
             ones = np.ones(len(users), np.float32)
-            labels = ones[:, None], arrays["imputed_label"][:, None]
-            step = step.with_all_pairs(AllPairs((ones, arrays["imputed_weight"]), labels))
-        risk = Risk(recipe.loss, lambda rows: np.interp(rows.outcome, recipe.outcomes, recipe.weights))
-        block = Block.of(replace(rows, user=local.astype(np.int32)), USERS, slice(0, len(users)))
-        for _ in range(NEWTON_STEPS if recipe.loss.is_likelihood else 1):
-            sweep(Threads(1), [WeightedBlock.of(block, risk)], step, risk)
+            all_pairs = AllPairs(
+                (ones, arrays["imputed_weight"]), (ones[:, None], arrays["imputed_label"][:, None])
+            )
+        risk = Risk(
+            recipe.loss, lambda rows: np.interp(rows.outcome, recipe.outcomes, recipe.weights), all_pairs
+        )
         updated = self.table(USERS).copy()
-        updated[users] = table
+        updated[users] = solve_users(
+            replace(rows, user=local.astype(np.int32)),
+            risk,
+            self.table(ITEMS)[:-1],
+            priors,
+            arrays["ridge"],
+            arrays["growth"],
+            self._prior_precision(users),
+        )
         return replace(self, arrays=arrays | {"user": updated})
 
     def deviation(self, user: int, rated: Ints, items: Ints) -> Floats:

@@ -16,7 +16,8 @@ import numpy as np
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.levels import level_edges, level_of
-from evenhand.data.log import Log, Rows
+from evenhand.data.log import Log
+from evenhand.data.rows import Rows
 from evenhand.kernels.solver.adjoint import Terms, scattered
 from evenhand.kernels.solver.grid import SIDE_NAMES
 from evenhand.kernels.solver.losses import logit, sigmoid
@@ -39,7 +40,7 @@ class MetaRisk:
     @classmethod
     def of(cls, log: Log, bounds: tuple[float, float], ridges: list[Floats]) -> MetaRisk:
         rows = log.rows
-        outcome = np.ones(len(rows)) if log.feedback == "positives" else rows.outcome
+        outcome = np.ones(len(rows)) if log.schema.has_only_positives else rows.outcome
         label = level_of(outcome, level_edges(outcome)).astype(np.intp)
         position = rows.slot_codes().astype(np.intp)
         codes = {

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,32 +13,35 @@ import polars as pl
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.csr import CSRIndex
-from evenhand.data.log import Rows
+from evenhand.data.rows import Rows
 from evenhand.kernels.dense_topk import best_in_table
 from evenhand.kernels.solver.grid import ITEMS, SIDES, USERS, Side
 from evenhand.kernels.solver.sweep import products
 from evenhand.methods.factor.factors import Factors, Recipe
+from evenhand.model.batch import BatchScorer, Queries
+from evenhand.model.capabilities import HasSocialPart
 from evenhand.model.link import Link
-from evenhand.model.scorer import Scorer
+from evenhand.model.scorer import State
 
 FEW_USERS = 8  # for so few, loading the kernel and packing the items would cost more than it saves
 
 
 @dataclass(frozen=True, eq=False)
-class FactorScorer(Scorer):
+class FactorScorer(BatchScorer):
     """link(offset + Σ share · part), where a part is p·q + b_u + b_i + c in its loss's own units."""
 
     kind: ClassVar[str] = "factors"
+    is_fast: ClassVar[bool] = True
 
     parts: tuple[Factors, ...]
     shares: tuple[float, ...]
     link: Link
-    details: dict[str, Any] = field(default_factory=dict)
+    details: Mapping[str, Any] = field(default_factory=dict)
     offset: float = 0.0
 
     @classmethod
     def joined(
-        cls, scorers: Sequence[Any], shares: Sequence[float], link: Link, details: dict[str, Any]
+        cls, scorers: Sequence[Any], shares: Sequence[float], link: Link, details: Mapping[str, Any]
     ) -> FactorScorer:
         """Factor models average by setting their factors side by side."""
         parts = tuple(part for scorer in scorers for part in scorer.parts)
@@ -78,33 +82,48 @@ class FactorScorer(Scorer):
             self.vectors[ITEMS], offered, self.vectors[USERS][:: 1 + len(self.vectors[USERS]) // 2000]
         )
 
-    def raw(self, user: Ints, item: Ints) -> Floats:
-        return products(*self.vectors, user, item)
+    @property
+    def shared_link(self) -> Link:
+        return self.link
 
-    def score(self, user: Ints, item: Ints, context: pl.DataFrame | None = None) -> Floats:
-        return self.link(self.raw(user, item))
+    def raw(self, queries: Queries, items: Ints) -> Floats:
+        return products(*self.vectors, queries.users, items)
 
-    def score_all(self, users: Ints) -> Floats:
-        return self.link(self.vectors[USERS][users] @ self.vectors[ITEMS][:-1].T)
+    def score_pairs(self, queries: Queries, items: Ints) -> Floats:
+        return self.link(self.raw(queries, items))
 
-    def top(
-        self, users: Ints, k: int, offered: Ints | None, barred: CSRIndex, context: pl.DataFrame | None = None
-    ) -> tuple[Ints, Floats]:
-        people = self.vectors[USERS][users]
-        if len(users) <= FEW_USERS and (offered is not None or "_catalogue" not in vars(self)):
+    def score_table(self, queries: Queries, items: Ints | None = None) -> Floats:
+        things = self.vectors[ITEMS][:-1] if items is None else self.vectors[ITEMS][items]
+        return self.link(self.vectors[USERS][queries.users] @ things.T)
+
+    def top(self, queries: Queries, k: int, offered: Ints | None, barred: CSRIndex) -> tuple[Ints, Floats]:
+        people = self.vectors[USERS][queries.users]
+        if len(people) <= FEW_USERS and (offered is not None or "_catalogue" not in vars(self)):
             items, raw = best_in_table(people @ self.vectors[ITEMS][:-1].T, k, offered, barred)
         else:
             catalogue = self._catalogue if offered is None else self._packed(offered)
             items, raw = catalogue.top(people, k, barred.starts, barred.items)
         return items, self.link(np.where(items >= 0, raw, 0))
 
+    def offers(self, capability: type) -> bool:
+        if capability is HasSocialPart:
+            return any("social" in part.arrays for part in self.parts)
+        return super().offers(capability)
+
     def inherent(self, user: Ints, item: Ints) -> Floats:
-        if not any("social" in part.arrays for part in self.parts):
-            return super().inherent(user, item)
         social = sum(
             share * part.social_share(user, item) for part, share in zip(self.parts, self.shares, strict=True)
         )
-        return self.link(self.raw(user, item) - social)
+        return self.link(products(*self.vectors, user, item) - social)
+
+    def factor_tables(self) -> tuple[Floats, Floats]:
+        return self.vectors[USERS][:-1], self.vectors[ITEMS][:-1]
+
+    def write_onnx(self, path: Path) -> dict[str, Any]:
+        from evenhand.methods.pytorch.onnx import FactorGraph, write_graph
+
+        write_graph(FactorGraph(self.vectors, self.link), path)
+        return {}
 
     def item_vectors(self) -> Floats:
         tastes = self.vectors[ITEMS][:-1, :-2]
@@ -122,16 +141,16 @@ class FactorScorer(Scorer):
             share * part.deviation(user, rated, items)
             for part, share in zip(self.parts, self.shares, strict=True)
         )
-        raw = self.raw(np.full(len(items), user), items)
+        raw = products(*self.vectors, np.full(len(items), user), items)
         return (self.link(raw + spread) - self.link(raw - spread)) / 2
 
-    def state(self) -> tuple[dict[str, Any], dict[str, Floats]]:
+    def state(self) -> State:
         spec = {
             "parts": [part.recipe.model_dump(mode="json") for part in self.parts],
             "shares": list(self.shares),
             "offset": self.offset,
             "link": self.link.model_dump(mode="json"),
-            "details": self.details,
+            "details": dict(self.details),
         }
         return spec, {
             f"{n}.{name}": array for n, part in enumerate(self.parts) for name, array in part.arrays.items()

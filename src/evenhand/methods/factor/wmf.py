@@ -1,14 +1,18 @@
+from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from evenhand.data.log import Log
+from evenhand.data.log import BaseLog
 from evenhand.errors import InputError
 from evenhand.kernels.solver.risk import Risk
-from evenhand.methods.factor.method import CONFIDENCE, FactorMethod, positives_risk
-from evenhand.propensity import propensities
+from evenhand.methods.factor.method import FactorMethod
+from evenhand.methods.factor.risks import CONFIDENCE, positives_risk
+from evenhand.model.prepared import PreparedLog
+from evenhand.model.registry import register
 
 
+@register
 class WMF(FactorMethod):
     """Weighted matrix factorisation for positives: what a user did, against all that they did not.
 
@@ -16,7 +20,7 @@ class WMF(FactorMethod):
     a log of ratings every row is a positive; in a log of impressions, every click.
     """
 
-    name: ClassVar[str] = "wmf"
+    turn: ClassVar[int] = 20
     order_only: ClassVar[bool] = True
 
     loss: Literal["squared"] = Field(default="squared", description="The all-pairs term needs squared loss.")
@@ -25,19 +29,20 @@ class WMF(FactorMethod):
     )
     exposure: float = Field(default=0.0, ge=0, le=1, description="Weights are 1 / exposure to this power.")
 
-    def risk(self, log: Log) -> Risk:
-        weight = propensities(log).inverse(self.exposure) if self.exposure else None
-        return positives_risk(log, weight, self.confidence)
+    def risk(self, data: PreparedLog) -> Risk:
+        if not self.exposure:
+            return positives_risk(data.log, None, self.confidence)
+        propensities = data.propensities()
+        risk = positives_risk(data.log, propensities.inverse(self.exposure), self.confidence)
+        return replace(risk, details={"propensities": propensities.summary()})
 
-    def describe(self, log: Log) -> dict[str, Any]:
-        return {"propensities": propensities(log).summary()} if self.exposure else {}
+    @classmethod
+    def suits(cls, data: PreparedLog) -> bool:
+        return data.log.schema.has_only_positives
 
-    def check(self, log: Log) -> None:
-        if log.feedback == "impressions" and not log.subsample.outcome.any():
+    def check(self, data: PreparedLog) -> None:
+        if data.log.schema.has_impressions and not data.log.subsample.outcome.any():
             raise InputError("wmf learns from clicks, and this log has none. Check the outcome column.")
 
-    def sees_positives(self, log: Log) -> bool:
-        return True
-
-    def variants(self, log: Log) -> list[dict[str, Any]]:
+    def variants(self, log: BaseLog) -> list[dict[str, Any]]:
         return [*super().variants(log), {"exposure": 0.5}, {"exposure": 1.0}, {"confidence": 15.0}]

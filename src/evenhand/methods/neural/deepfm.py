@@ -1,21 +1,26 @@
-from typing import ClassVar, Literal
+from typing import Literal
 
 import polars as pl
 from pydantic import Field
 
-from evenhand.data.log import Rows
+from evenhand.data.rows import Rows
 from evenhand.methods.neural.fields import SLOT_FIELD
-from evenhand.methods.neural.method import ClickMethod
+from evenhand.methods.neural.method import ClickMethod, is_worth_a_network
+from evenhand.model.prepared import PreparedLog
+from evenhand.model.registry import register
 
 
+@register
 class DeepFM(ClickMethod):
     """The plain click model (Guo et al. 2017), and the baseline for the others."""
-
-    name: ClassVar[str] = "deepfm"
 
     position: Literal["ignore", "feature"] = Field(
         default="ignore", description="As a feature, it is fixed at the top slot when scoring."
     )
+
+    @classmethod
+    def suits(cls, data: PreparedLog) -> bool:
+        return is_worth_a_network(data) and not data.examination_by_slot
 
     def context(self, rows: Rows) -> pl.DataFrame | None:
         given = super().context(rows)

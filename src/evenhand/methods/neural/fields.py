@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.features import Encoder, Field
-from evenhand.data.log import Log
+from evenhand.data.log import BaseLog
 
 Owner: TypeAlias = Literal["user", "item", "context"]
 OWNERS: tuple[Owner, ...] = ("user", "item", "context")
@@ -34,7 +34,7 @@ class Layout(BaseModel, frozen=True):
     fields: tuple[Placed, ...]
 
     @classmethod
-    def of(cls, log: Log, frames: dict[Owner, pl.DataFrame | None]) -> Layout:
+    def of(cls, log: BaseLog, frames: dict[Owner, pl.DataFrame | None]) -> Layout:
         placed, first = [], 0
         for owner, ids in zip(OWNERS, (*log.shape, None), strict=True):
             frame = frames[owner]

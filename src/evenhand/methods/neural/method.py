@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -11,24 +12,36 @@ import polars as pl
 from pydantic import Field, PositiveInt, field_serializer, field_validator
 
 from evenhand.arrays import Mask
-from evenhand.data.log import Feedback, Log, Rows
+from evenhand.data.log import BaseLog, ShardedLog
+from evenhand.data.rows import Rows
+from evenhand.data.schema import Feedback
 from evenhand.errors import InputError
 from evenhand.kernels.solver.losses import logit
-from evenhand.methods.factor.method import SMALL_LOG
 from evenhand.methods.factor.naive import Naive
 from evenhand.methods.factor.scorer import FactorScorer
 from evenhand.methods.neural.fields import Layout, Owner
 from evenhand.model.method import Method
+from evenhand.model.prepared import PreparedLog
 from evenhand.model.scorer import Scorer
-from evenhand.propensity.position import seen_by_slot
 
+# For early stopping. A small share costs little training, and 50,000 rows tell one epoch from the next.
 HELD_OUT_SHARE = 0.05
 MOST_HELD_OUT = 50_000
+LEAST_NEURAL_ROWS = 5000  # with fewer, a network adds nothing to the factor fit that it starts from
+# With fewer rows there are too few steps to unlearn the slots' raw rates, and the curve is quick to fit.
+FITTED_CURVE_ROWS = 50_000
+
+
+def is_worth_a_network(data: PreparedLog) -> bool:
+    log = data.log
+    return log.schema.has_impressions and len(log) >= LEAST_NEURAL_ROWS and find_spec("torch") is not None
 
 
 class ClickMethod(Method):
     reads: ClassVar[tuple[Feedback, ...]] = ("impressions",)
+    turn: ClassVar[int] = 90
     trials_in_auto: ClassVar[int] = 1
+    averaged_unasked: ClassVar[bool] = False  # an average with a network could not be exported
 
     embedding: int = Field(default=16, ge=1, le=1024, description="The width of each field's embedding.")
     hidden: tuple[PositiveInt, ...] = Field(default=(128, 64), description="The widths of the MLP's layers.")
@@ -46,9 +59,7 @@ class ClickMethod(Method):
     learning_rate: float = Field(default=0.003, gt=0, description="Adam's, for the towers.")
     embedding_rate: float = Field(default=0.08, gt=0, description="Adagrad's, for the embeddings.")
     regularization: float = Field(default=30.0, ge=0, description="The precision of an embedding's prior.")
-    warm_start: bool | None = Field(
-        default=None, description="Build on a factor fit. By default, unless `epochs` is given."
-    )
+    warm_start: bool | None = Field(default=None, description="Build on a factor fit. That is the default.")
     centre: bool = Field(
         default=False, description="Treat each user's overall keenness as habit, and remove it."
     )
@@ -77,46 +88,59 @@ class ClickMethod(Method):
             backbone if isinstance(backbone, str) else getattr(backbone, "__name__", type(backbone).__name__)
         )
 
-    def head(self, log: Log) -> dict[str, Any]:
+    def head(self, log: BaseLog) -> dict[str, Any]:
         """The network's name in `networks.NETWORKS`, and its own settings."""
         return {"network": "single"}
 
-    def base(self, log: Log, taught: Callable[[Rows], Mask]) -> FactorScorer | None:
+    def base(self, data: PreparedLog, taught: Callable[[Rows], Mask]) -> FactorScorer | None:
         """Ids are sparse, and the solver's learned ridge fits them better than gradient steps do."""
-        if self.warm_start is False or (self.warm_start is None and "epochs" in self.model_fields_set):
+        if self.warm_start is False or self._resumes_cold_run():
             return None
         method = Naive(
-            factors=self.embedding, features=self.features, position=self.models_position(log), seed=self.seed
+            factors=self.embedding, features=self.features, position=self.models_position(), seed=self.seed
         )
-        return method.scorer(method.solved(log.where(taught), method.risk(log)), {})
+        return method.fit_scorer(data.part(data.log.where(taught)))
 
-    def models_position(self, log: Log) -> bool:
+    def _identity(self, *, is_cold: bool) -> str:
+        """What a checkpoint must agree on. Version 1 checkpoints hold a checksum of this very text."""
+        return self.model_dump_json(exclude={"epochs", "device", "checkpoint", "calibrate"}) + str(is_cold)
+
+    def _resumes_cold_run(self) -> bool:
+        from evenhand.methods.neural.pytorch.trainer import has_settings
+
+        return self.checkpoint is not None and has_settings(self.checkpoint, self._identity(is_cold=True))
+
+    def runs_on_shards(self) -> bool:
+        return True
+
+    def models_position(self) -> bool:
         return False
 
     def context(self, rows: Rows) -> pl.DataFrame | None:
         return rows.context if self.features else None
 
-    def variants(self, log: Log) -> list[dict[str, Any]]:
+    def variants(self, log: BaseLog) -> list[dict[str, Any]]:
         return [{"regularization": 8.0}]
 
-    def trials(self, log: Log) -> list[Any]:
+    def trials(self, log: BaseLog) -> list[Any]:
         """Trials see other rows than the final fit, so they leave its checkpoint alone."""
         return [trial.changed(checkpoint=None) if self.checkpoint else trial for trial in super().trials(log)]
 
-    def check(self, log: Log) -> None:
-        super().check(log)
-        from evenhand.methods.neural.pytorch.runtime import torch
+    def check(self, data: PreparedLog) -> None:
+        super().check(data)
+        from evenhand.methods.pytorch.runtime import torch
 
         if self.device != "cpu" and not (self.device.startswith("cuda") and torch.cuda.is_available()):
             raise InputError(f"PyTorch finds no device {self.device!r} here. Use device=cpu.")
 
-    def train(self, log: Log, near: Scorer | None = None) -> Scorer:
+    def fit_scorer(self, data: PreparedLog) -> Scorer:
         from evenhand.methods.neural.pytorch.embedding import Embedding
         from evenhand.methods.neural.pytorch.networks import NETWORKS
-        from evenhand.methods.neural.pytorch.runtime import torch
         from evenhand.methods.neural.pytorch.scorer import ClickScorer
         from evenhand.methods.neural.pytorch.trainer import Schedule, trained
+        from evenhand.methods.pytorch.runtime import torch
 
+        log = data.log
         layout, tables = self._layout(log)
         share = min(HELD_OUT_SHARE, MOST_HELD_OUT / len(log)) if self.patience and self.epochs > 1 else 0
 
@@ -131,8 +155,8 @@ class ClickMethod(Method):
         def columns(rows: Rows) -> dict[str, Any]:
             return self._columns(layout, rows) | {"held": held(rows)}
 
-        base = self.base(log, lambda rows: ~held(rows))
-        spec: dict[str, Any] = self._spec(log, layout) | ({"level": 0.0} if base else {})
+        base = self.base(data, lambda rows: ~held(rows))
+        spec: dict[str, Any] = self._spec(data, layout) | ({"level": 0.0} if base else {})
         if base and "seen" in base.details:
             spec["seen"] = base.details["seen"]
         schedule = Schedule(
@@ -144,17 +168,17 @@ class ClickMethod(Method):
             self.regularization,
             self.seed,
             self.checkpoint,
-            self.model_dump_json(exclude={"epochs", "device", "checkpoint"}) + str(base is None),
+            self._identity(is_cold=base is None),
         )
         with torch.random.fork_rng([]):
             torch.manual_seed(self.seed)
             embedding, network = Embedding(layout, self.embedding, tables), NETWORKS[spec["network"]](spec)
             embedding.set_base(base.vectors if base else None)
             modules = torch.nn.ModuleDict({"embedding": embedding, "network": network})
-            if log.is_sharded:
-                details = log.trained_together(modules, columns, schedule, self.device)  # type: ignore[attr-defined]
+            if isinstance(log, ShardedLog):
+                details = log.train_together(modules, columns, schedule, self.device)
             else:
-                details = trained(modules, columns(log.rows), schedule, self.device)
+                details = trained(modules, columns(data.rows), schedule, self.device)
             modules.eval().requires_grad_(False)
         if len(network.log_seen):
             details["seen"] = [spec["seen"][0], *network.log_seen.exp().tolist()]
@@ -170,7 +194,7 @@ class ClickMethod(Method):
             scorer.centre(next(active), next(active), np.random.default_rng(self.seed))
         return scorer
 
-    def _layout(self, log: Log) -> tuple[Layout, dict[str, Any]]:
+    def _layout(self, log: BaseLog) -> tuple[Layout, dict[str, Any]]:
         profiles = log.user_profiles, log.item_profiles
         people, things = (
             one.take(np.append(np.arange(len(one.frame)), -1)).features if one and self.features else None
@@ -179,7 +203,7 @@ class ClickMethod(Method):
         frames: dict[Owner, pl.DataFrame | None] = {
             "user": people,
             "item": things,
-            "context": self.context(log.rows),
+            "context": self.context(log.subsample if isinstance(log, ShardedLog) else log.local().rows),
         }
         layout, tables = Layout.of(log, frames), {}
         owners: tuple[Owner, Owner] = "user", "item"
@@ -201,17 +225,16 @@ class ClickMethod(Method):
         }
         return {name: np.require(column, requirements=["C", "W"]) for name, column in data.items()}
 
-    def _spec(self, log: Log, layout: Layout) -> dict[str, Any]:
-        rows, seen = log.rows, np.ones(1)
-        if self.models_position(log) and rows.position is not None and log.slots is not None:
+    def _spec(self, data: PreparedLog, layout: Layout) -> dict[str, Any]:
+        log, rows, seen = data.log, data.log.subsample, np.ones(1)
+        if self.models_position() and rows.position is not None:
             clicks, shown = (
-                np.bincount(rows.position, part, len(log.slots)) for part in (rows.outcome, None)
+                np.bincount(rows.position, part, len(log.schema.slots)) for part in (rows.outcome, None)
             )
             rates = (clicks + 5 * rows.outcome.mean() + 1e-9) / (shown + 5)
-            # A small log has too few steps to unlearn the raw rates, and its curve is quick to fit.
             # Training keeps the top slot's chance fixed, so that must be right if the curve rises.
-            needs_curve = len(log) < SMALL_LOG or rates.argmax() > 0
-            seen = np.array((needs_curve and seen_by_slot(log)) or np.minimum(rates / rates[0], 1))
+            needs_curve = len(log) < FITTED_CURVE_ROWS or rates.argmax() > 0
+            seen = np.array((needs_curve and data.examination_by_slot) or np.minimum(rates / rates[0], 1))
         level = rows.outcome.mean() / (seen[rows.position].mean() if len(seen) > 1 else 1)
         shape = {
             "fields": len(layout.fields),

@@ -2,10 +2,13 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from evenhand.data.log import Log
-from evenhand.methods.neural.method import ClickMethod
+from evenhand.data.log import BaseLog
+from evenhand.methods.neural.method import ClickMethod, is_worth_a_network
+from evenhand.model.prepared import PreparedLog
+from evenhand.model.registry import register
 
 
+@register
 class OrDA(ClickMethod):
     """Split a click's logit into the user's habit H and their interest I, and serve I: do(H = 0).
 
@@ -14,7 +17,7 @@ class OrDA(ClickMethod):
     assumption that a user's overall keenness is habit. See `Model.habits`. (arXiv 2607.13420)
     """
 
-    name: ClassVar[str] = "orda"
+    turn: ClassVar[int] = 95
 
     centre: bool = Field(
         default=True, description="Treat each user's overall keenness as habit, and remove it."
@@ -24,8 +27,12 @@ class OrDA(ClickMethod):
     beta: float = Field(default=0.1, ge=0, description="The weight of orthogonality.")
     position: bool = Field(default=True, description="Remove position bias too, as PAL does.")
 
-    def head(self, log: Log) -> dict[str, Any]:
+    @classmethod
+    def suits(cls, data: PreparedLog) -> bool:
+        return is_worth_a_network(data) and data.log.schema.has_users
+
+    def head(self, log: BaseLog) -> dict[str, Any]:
         return {"network": "disentangled", "gates": self.gates, "alpha": self.alpha, "beta": self.beta}
 
-    def models_position(self, log: Log) -> bool:
+    def models_position(self) -> bool:
         return self.position

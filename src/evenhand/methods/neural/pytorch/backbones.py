@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from evenhand.errors import InputError
-from evenhand.methods.neural.pytorch.runtime import Tensor, nn, torch
+from evenhand.methods.pytorch.runtime import Tensor, nn, torch
 
 
 class MLP(nn.Module):

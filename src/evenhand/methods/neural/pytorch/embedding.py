@@ -8,7 +8,7 @@ import numpy as np
 
 from evenhand.methods.neural.fields import OWNERS, Layout
 from evenhand.methods.neural.pytorch.networks import Embedded
-from evenhand.methods.neural.pytorch.runtime import Tensor, nn, torch
+from evenhand.methods.pytorch.runtime import Tensor, nn, torch
 
 
 class Embedding(nn.Module):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evenhand.methods.neural.pytorch.backbones import MLP, backbone
-from evenhand.methods.neural.pytorch.runtime import Tensor, functional, nn, torch
+from evenhand.methods.pytorch.runtime import Tensor, functional, nn, torch
 
 LEAST_PROPENSITY = 0.02
 

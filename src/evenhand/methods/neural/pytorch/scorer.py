@@ -3,31 +3,33 @@
 from __future__ import annotations
 
 from copy import copy
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints
-from evenhand.data.csr import CSRIndex
 from evenhand.errors import InputError
-from evenhand.kernels.dense_topk import best_in_table
 from evenhand.kernels.solver.grid import USERS, Side
 from evenhand.methods.factor.scorer import FactorScorer
 from evenhand.methods.neural.fields import OWNERS, SLOT_FIELD, Layout
 from evenhand.methods.neural.pytorch.embedding import Embedding
 from evenhand.methods.neural.pytorch.networks import NETWORKS, Single
-from evenhand.methods.neural.pytorch.runtime import nn, torch
+from evenhand.methods.pytorch.runtime import nn, torch
+from evenhand.model.batch import PAIRS_AT_ONCE, BatchScorer, Queries
+from evenhand.model.capabilities import HasHabits
 from evenhand.model.link import Link
-from evenhand.model.scorer import Scorer
+from evenhand.model.registry import own_code
+from evenhand.model.scorer import State
 
 SCORED_AT_ONCE = 8192
-LISTED_AT_ONCE = 500_000
+# Means over so many are within a tenth of the logits' own spread, and cost little.
 REFERENCE_ITEMS = 128
 REFERENCE_USERS = 1000
 
 
-class ClickScorer(Scorer):
+class ClickScorer(BatchScorer):
     """σ(served logit). If centred, less the user's mean over the reference items, plus one level for all."""
 
     kind: ClassVar[str] = "clicks"
@@ -60,48 +62,59 @@ class ClickScorer(Scorer):
             return np.zeros(len(users))
         new = np.unique(users[np.isnan(self._means[users])])
         for some in (
-            np.array_split(new, 1 + len(new) * len(self.reference) // LISTED_AT_ONCE) if len(new) else ()
+            np.array_split(new, 1 + len(new) * len(self.reference) // PAIRS_AT_ONCE) if len(new) else ()
         ):
             self._means[some] = self._against(some, self.reference, None).mean(axis=1)
         return self.level - self._means[users]
 
-    def score(self, user: Ints, item: Ints, context: pl.DataFrame | None = None) -> Floats:
-        return Link.sigmoid()(self._logits(user, item, context) + self.offsets(user))
+    def raw(self, queries: Queries, items: Ints) -> Floats:
+        return self._logits(queries.users, items, queries.context) + self.offsets(queries.users)
+
+    def score_pairs(self, queries: Queries, items: Ints) -> Floats:
+        return Link.sigmoid()(self.raw(queries, items))
+
+    def score_table(self, queries: Queries, items: Ints | None = None) -> Floats:
+        if queries.context is not None and len(queries.context) > 1:
+            return super().score_table(queries, items)
+        items = np.arange(queries.item_count, dtype=np.int32) if items is None else items
+        logits = self._against(queries.users, items, queries.context)
+        return Link.sigmoid()(logits + self.offsets(queries.users)[:, None])
 
     @property
     def knows_slots(self) -> bool:
         names = [placed.field.name for placed in self.layout.of_owner("context") if placed.field]
         return super().knows_slots or SLOT_FIELD in names
 
-    def expect(
-        self, user: Ints, item: Ints, context: pl.DataFrame | None = None, slot: Ints | None = None
-    ) -> Floats:
-        if slot is not None:
-            context = pl.DataFrame([*(() if context is None else context), pl.Series(SLOT_FIELD, slot)])
-        logits = self._logits(user, item, context) + self._logits(user, item, context, "habit")
-        return Link.sigmoid()(logits) * self.examination(slot)
+    def expect(self, queries: Queries, items: Ints, slots: Ints | None = None) -> Floats:
+        users, context = queries.users, queries.context
+        if slots is not None:
+            context = pl.DataFrame([*(() if context is None else context), pl.Series(SLOT_FIELD, slots)])
+        logits = self._logits(users, items, context) + self._logits(users, items, context, "habit")
+        return Link.sigmoid()(logits) * self.examination(slots)
+
+    def offers(self, capability: type) -> bool:
+        if capability is HasHabits:
+            return len(self.reference) > 0 or self.network.spec["network"] == "disentangled"
+        return super().offers(capability)
 
     def habits(self, users: Ints) -> Floats:
         if len(self.reference):
             return self._keenness(users) - self.level
-        if self.network.spec["network"] != "disentangled":
-            return super().habits(users)
         habit = self._logits(users, users * 0, None, "habit")
         return habit - habit.mean()
 
-    def top(
-        self, users: Ints, k: int, offered: Ints | None, barred: CSRIndex, context: pl.DataFrame | None = None
-    ) -> tuple[Ints, Floats]:
-        count = len(self.embedding.item_index) - 1
-        offered = np.arange(count, dtype=np.int32) if offered is None else offered
-        k, size = min(k, count), max(1, LISTED_AT_ONCE // count)
-        items, logits = np.full((len(users), k), -1, np.int32), np.zeros((len(users), k))
-        for start in range(0, len(users) if len(offered) else 0, size):
-            some = np.arange(start, min(start + size, len(users)))
-            table = np.full((len(some), count), -np.inf)
-            table[:, offered] = self._against(users[some], offered, context)
-            items[some], logits[some] = best_in_table(table, k, None, barred.take(some))
-        return items, Link.sigmoid()(logits + self.offsets(users)[:, None])
+    def write_onnx(self, path: Path) -> dict[str, Any]:
+        from evenhand.methods.neural.pytorch.serving import ClickGraph
+        from evenhand.methods.pytorch.onnx import write_graph
+
+        offsets, no_context = (
+            self.offsets(np.arange(len(self.embedding.user_index))),
+            self.context_slots(None),
+        )
+        graph = ClickGraph(self.embedding, self.network, offsets, no_context)
+        write_graph(graph, path, no_context if self.uses_context else ())
+        fields = [placed.model_dump(mode="json") for placed in self.layout.of_owner("context")]
+        return {"context": fields} if self.uses_context else {}
 
     def item_vectors(self) -> Floats:
         index, weight = self.embedding.item_index[:-1], self.embedding.item_weight[:-1]
@@ -127,7 +140,7 @@ class ClickScorer(Scorer):
             result._means = np.full(len(old) + 1, np.nan)
         return result
 
-    def state(self) -> tuple[dict[str, Any], dict[str, Floats]]:
+    def state(self) -> State:
         network = self.network.spec
         spec: dict[str, Any] = {
             "layout": self.layout.model_dump(mode="json"),
@@ -145,7 +158,7 @@ class ClickScorer(Scorer):
 
     @classmethod
     def restore(cls, spec: dict[str, Any], arrays: dict[str, Floats]) -> ClickScorer:
-        settings = spec["network"] | {"backbone": spec["network"]["backbone"] or spec.get("backbone")}
+        settings = spec["network"] | {"backbone": spec["network"]["backbone"] or own_code().backbone}
         if settings["backbone"] is None:
             raise InputError(
                 "This model has a backbone of its own. Open it with eh.load(path, backbone=...)."

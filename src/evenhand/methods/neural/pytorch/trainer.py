@@ -14,7 +14,7 @@ from evenhand.errors import InputError
 from evenhand.io.writing import replacing
 from evenhand.methods.neural.pytorch.embedding import Embedding, RowAdagrad
 from evenhand.methods.neural.pytorch.networks import Labels, Single
-from evenhand.methods.neural.pytorch.runtime import Tensor, nn, torch
+from evenhand.methods.pytorch.runtime import Tensor, nn, torch
 from evenhand.progress import track
 
 JUDGED_AT_ONCE = 16_384
@@ -165,6 +165,16 @@ class Trainer:
         self.adam.load_state_dict(self.adam.state_dict() | {"state": state})
         epoch, stalls, self.best_loss = parts["progress"][""].tolist()
         self.epoch, self.stalls = int(epoch), int(stalls)
+
+
+def has_settings(checkpoint: Path, identity: str) -> bool:
+    """Whether this file is a checkpoint of a run with these settings."""
+    try:
+        with safe_open(checkpoint, "pt") as file:
+            saved = (file.metadata() or {}).get("identity", "")
+    except (SafetensorError, OSError):
+        return False
+    return saved.partition("-")[0] == str(zlib.crc32(identity.encode()))
 
 
 def trained(

@@ -8,28 +8,8 @@ from typing import Any
 import numpy as np
 
 from evenhand.arrays import Floats
-from evenhand.methods.neural.pytorch.runtime import Tensor, nn, torch
-from evenhand.methods.neural.pytorch.scorer import ClickScorer
+from evenhand.methods.pytorch.runtime import Tensor, nn, torch
 from evenhand.model.link import Link
-
-
-class ClickGraph(nn.Module):
-    offsets: Tensor
-    index: Tensor
-    weight: Tensor
-
-    def __init__(self, scorer: ClickScorer) -> None:
-        super().__init__()
-        self.embedding, self.network = scorer.embedding, scorer.network
-        users = np.arange(len(scorer.embedding.user_index))
-        self.register_buffer("offsets", torch.tensor(scorer.offsets(users), dtype=torch.float32))
-        for name, slots in zip(("index", "weight"), scorer.context_slots(None), strict=True):
-            self.register_buffer(name, torch.from_numpy(slots))
-
-    def forward(self, user: Tensor, item: Tensor, *context: Tensor) -> Tensor:
-        fixed = (slots.expand(user.shape[0], -1) for slots in (self.index, self.weight))
-        logit = self.network.serve(self.embedding(user, item, *(context or fixed)))
-        return (logit + self.offsets.index_select(0, user)).sigmoid()
 
 
 class FactorGraph(nn.Module):

@@ -1,0 +1,1 @@
+"""Any scikit-learn style estimator as a method."""

@@ -1,0 +1,193 @@
+"""Scoring many queries at once. `Model` asks only in this way, and a plain `Scorer` is adapted to it."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Floats, Ints
+from evenhand.data.csr import CSRIndex, grouped
+from evenhand.data.rows import Rows
+from evenhand.errors import InputError
+from evenhand.kernels.dense_topk import best_in_table
+from evenhand.kernels.solver.grid import USERS, Side
+from evenhand.model.capabilities import FoldsIn, HasItemVectors
+from evenhand.model.link import Link
+from evenhand.model.registry import restored_scorer, saved_scorer
+from evenhand.model.scorer import Query, Scorer, State
+
+PAIRS_AT_ONCE = 500_000  # bounds the memory of a table of scores
+REFERENCE_ITEMS = 256  # whose mean score stands for an unknown item's
+
+
+@dataclass(frozen=True)
+class Queries:
+    """A query for each of `users`. A code of −1 stands for a user or an item of which nothing is known."""
+
+    users: Ints
+    seen: CSRIndex  # every user's history, by code
+    item_count: int
+    context: pl.DataFrame | None = None  # one row for all, or one for each query
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def take(self, which: Ints) -> Queries:
+        is_shared = self.context is None or len(self.context) == 1
+        context = self.context if self.context is None or is_shared else self.context[which]
+        return replace(self, users=self.users[which], context=context)
+
+
+class BatchScorer(Scorer):
+    """A scorer that is faster on many pairs at once. It needs only `score_pairs`, which may be given −1."""
+
+    is_fast: ClassVar[bool] = False  # whether a list from a large catalogue takes well under a millisecond
+    uses_context: bool = False
+
+    @abstractmethod
+    def score_pairs(self, queries: Queries, items: Ints) -> Floats:
+        """The score of the nth item for the nth query, on the outcome's scale."""
+
+    def score(self, query: Query, items: Ints) -> Floats:
+        user = -1 if query.user is None else query.user
+        seen = CSRIndex.of(np.full(len(query.history), max(user, 0)), query.history, max(user, 0) + 1)
+        queries = Queries(
+            np.full(len(items), user, np.int32), seen, int(items.max(initial=0)) + 1, query.context
+        )
+        return self.score_pairs(queries, items)
+
+    def score_table(self, queries: Queries, items: Ints | None = None) -> Floats:
+        """A row for each query, and a column for each of these items or of all."""
+        items = np.arange(queries.item_count, dtype=np.int32) if items is None else items
+        repeated = queries.take(np.arange(len(queries)).repeat(len(items)))
+        return self.score_pairs(repeated, np.tile(items, len(queries))).reshape(len(queries), len(items))
+
+    def top(self, queries: Queries, k: int, offered: Ints | None, barred: CSRIndex) -> tuple[Ints, Floats]:
+        """For each query, the best items and their scores, padded with item −1. `barred` has a row for each."""
+        count = queries.item_count
+        offered = np.arange(count, dtype=np.int32) if offered is None else offered
+        k, size = min(k, count), max(1, PAIRS_AT_ONCE // count)
+        items, scores = np.full((len(queries), k), -1, np.int32), np.zeros((len(queries), k))
+        for start in range(0, len(queries) if len(offered) else 0, size):
+            some = np.arange(start, min(start + size, len(queries)))
+            table = np.full((len(some), count), -np.inf)
+            table[:, offered] = self.score_table(queries.take(some), offered)
+            items[some], scores[some] = best_in_table(table, k, None, barred.take(some))
+        return items, scores
+
+    def offers(self, capability: type) -> bool:
+        return isinstance(self, capability)
+
+    def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> BatchScorer:
+        """A scorer whose code n is this one's `old[n]`, or else a newcomer with the nth features."""
+        return QueryByQuery(self).reindexed(side, old, features)
+
+    @property
+    def shared_link(self) -> Link | None:
+        """What turns `raw` into the score, if fits with the same link can be joined into one."""
+        return None
+
+    def raw(self, queries: Queries, items: Ints) -> Floats:
+        """The score before any squashing to the scale. Calibration and stacking start from it."""
+        return self.score_pairs(queries, items)
+
+    @property
+    def knows_slots(self) -> bool:
+        """Whether it has its own idea of how the slot changes a click."""
+        return "seen" in self.details
+
+    def expect(self, queries: Queries, items: Ints, slots: Ints | None = None) -> Floats:
+        """What a log's own clicks can judge: the score with any habit put back, and in the given slots."""
+        return self.score_pairs(queries, items) * self.examination(slots)
+
+    def examination(self, slots: Ints | None) -> Floats | float:
+        curve = self.details.get("seen")
+        return 1.0 if slots is None or curve is None else np.array(curve)[np.minimum(slots, len(curve) - 1)]
+
+
+@dataclass(frozen=True, eq=False)
+class QueryByQuery(BatchScorer):
+    """A plain scorer, asked once for each user. It never meets an id that its training log lacked."""
+
+    kind: ClassVar[str] = "plain"
+
+    inner: Scorer
+    known_items: int | None = None  # later items have higher codes. None if there are no later ones
+    user_codes: Ints | None = None  # each user's code in training, if users have been added or dropped
+    uses_context = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "details", self.inner.details)
+
+    def score_pairs(self, queries: Queries, items: Ints) -> Floats:
+        scores = np.empty(len(items))
+        for rows in grouped(queries.users):
+            scores[rows] = self._scores(queries.take(rows), items[rows])
+        return scores
+
+    def _scores(self, queries: Queries, items: Ints) -> Floats:
+        """For queries of one user."""
+        count, user = self.known_items or queries.item_count, int(queries.users[0])
+        history = queries.seen.take(queries.users[:1]).items
+        code = user if self.user_codes is None or user < 0 else int(self.user_codes[user])
+        query = Query(code if code >= 0 else None, history[history < count], queries.context)
+        is_known = (items >= 0) & (items < count)
+        if is_known.all():
+            return self._checked(query, items)
+        scores, known = np.empty(len(items)), np.flatnonzero(is_known)
+        if len(known):
+            scores[known] = self._checked(replace(query, context=queries.take(known).context), items[known])
+        reference = np.arange(0, count, 1 + count // REFERENCE_ITEMS, dtype=np.int32)
+        for rows in np.flatnonzero(~is_known)[:, None] if queries.context is not None else [~is_known]:
+            context = None if queries.context is None else queries.take(rows).context
+            scores[rows] = self._checked(replace(query, context=context), reference).mean()
+        return scores
+
+    def _checked(self, query: Query, items: Ints) -> Floats:
+        scores = np.asarray(self.inner.score(query, items), np.float64)
+        if scores.shape != items.shape or not np.isfinite(scores).all():
+            fault = "some that are not finite" if scores.shape == items.shape else f"the shape {scores.shape}"
+            raise InputError(
+                f"{self.inner.kind}.score must give one finite score for each of its {len(items):,} items, "
+                f"but it gave {fault}."
+            )
+        return scores
+
+    def offers(self, capability: type) -> bool:
+        if capability is FoldsIn:
+            return self.inner.needs_only_history
+        return capability is HasItemVectors and isinstance(self.inner, HasItemVectors)
+
+    def item_vectors(self) -> Floats:
+        assert isinstance(self.inner, HasItemVectors)
+        return np.asarray(self.inner.item_vectors(), np.float32)
+
+    def folded_in(self, rows: Rows, features: pl.DataFrame | None) -> Self:
+        """The model has added the rows to the users' histories, which is all that this scorer needs."""
+        return self
+
+    def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Self:
+        if side != USERS:
+            return replace(self, known_items=self.known_items or int((old >= 0).sum()))
+        return replace(
+            self, user_codes=old if self.user_codes is None else np.append(self.user_codes, -1)[old]
+        )
+
+    def state(self) -> State:
+        spec, arrays = saved_scorer(self.inner, "inner.")
+        users = {} if self.user_codes is None else {"user_codes": self.user_codes}
+        return spec | {"known_items": self.known_items}, arrays | users
+
+    @classmethod
+    def restore(cls, spec: dict[str, Any], arrays: dict[str, Any]) -> Self:
+        return cls(restored_scorer(spec, arrays, "inner."), spec["known_items"], arrays.get("user_codes"))
+
+
+def in_batches(scorer: Scorer) -> BatchScorer:
+    if not isinstance(scorer, Scorer):
+        raise InputError(f"fit_scorer must return an evenhand.Scorer, not {type(scorer).__name__}.")
+    return scorer if isinstance(scorer, BatchScorer) else QueryByQuery(scorer)

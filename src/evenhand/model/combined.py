@@ -1,0 +1,116 @@
+"""Averages and calibration of any scorers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Floats, Ints
+from evenhand.data.rows import Rows
+from evenhand.kernels.solver.grid import Side
+from evenhand.model import calibration
+from evenhand.model.batch import BatchScorer, Queries
+from evenhand.model.capabilities import FoldsIn, HasItemVectors
+from evenhand.model.history import seen_in
+from evenhand.model.link import Link
+from evenhand.model.prepared import PreparedLog
+from evenhand.model.registry import restored_scorer, saved_scorer
+from evenhand.model.scorer import State
+
+
+@dataclass(frozen=True, eq=False)
+class Combined(BatchScorer):
+    """link(Σ share · raw score) of its members. With no link, Σ share · score."""
+
+    kind: ClassVar[str] = "combined"
+
+    members: tuple[BatchScorer, ...]
+    shares: tuple[float, ...]
+    link: Link | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "uses_context", any(member.uses_context for member in self.members))
+
+    def _sum(self, term: Callable[[BatchScorer], Floats]) -> Floats:
+        return np.sum(
+            [share * term(one) for one, share in zip(self.members, self.shares, strict=True)], axis=0
+        )
+
+    def raw(self, queries: Queries, items: Ints) -> Floats:
+        if self.link is None:
+            return self._sum(lambda member: member.score_pairs(queries, items))
+        return self._sum(lambda member: member.raw(queries, items))
+
+    def score_pairs(self, queries: Queries, items: Ints) -> Floats:
+        raw = self.raw(queries, items)
+        return raw if self.link is None else self.link(raw)
+
+    def expect(self, queries: Queries, items: Ints, slots: Ints | None = None) -> Floats:
+        if self.link is None:
+            return self._sum(lambda member: member.expect(queries, items, slots))
+        return super().expect(queries, items, slots)
+
+    def offers(self, capability: type) -> bool:
+        if capability is HasItemVectors:
+            return any(member.offers(capability) for member in self.members)
+        return capability is FoldsIn and all(member.offers(capability) for member in self.members)
+
+    def item_vectors(self) -> Floats:
+        """Those of the members that have any, side by side and at equal size."""
+        members: list[Any] = [member for member in self.members if member.offers(HasItemVectors)]
+        tables = [member.item_vectors() for member in members]
+        height = max(map(len, tables))
+        scaled = (table / (np.linalg.norm(table) or 1) for table in tables)
+        return np.hstack([np.pad(table, ((0, height - len(table)), (0, 0))) for table in scaled])
+
+    def folded_in(self, rows: Rows, features: pl.DataFrame | None) -> Self:
+        members: tuple[Any, ...] = self.members
+        return replace(self, members=tuple(member.folded_in(rows, features) for member in members))
+
+    def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Self:
+        return replace(self, members=tuple(member.reindexed(side, old, features) for member in self.members))
+
+    def state(self) -> State:
+        members = [saved_scorer(member, f"{n}.") for n, member in enumerate(self.members)]
+        spec = {
+            "members": [spec for spec, _ in members],
+            "shares": list(self.shares),
+            "link": self.link and self.link.model_dump(mode="json"),
+            "details": dict(self.details),
+        }
+        return spec, {name: array for _, arrays in members for name, array in arrays.items()}
+
+    @classmethod
+    def restore(cls, spec: dict[str, Any], arrays: dict[str, Any]) -> Self:
+        members = tuple(restored_scorer(one, arrays, f"{n}.") for n, one in enumerate(spec["members"]))
+        return cls(
+            members,
+            tuple(spec["shares"]),
+            spec["link"] and Link.model_validate(spec["link"]),
+            spec["details"],
+        )
+
+
+def combine(
+    scorers: Sequence[BatchScorer], shares: Sequence[float], link: Link | None, details: Mapping[str, Any]
+) -> BatchScorer:
+    """Scorers of one class that can be `joined` become one of that class, and keep all its capabilities."""
+    kind = type(scorers[0])
+    if link is not None and hasattr(kind, "joined") and all(type(scorer) is kind for scorer in scorers):
+        return kind.joined(scorers, shares, link, details)
+    return Combined(tuple(scorers), tuple(map(float, shares)), link, details)
+
+
+def calibrated(scorer: BatchScorer, data: PreparedLog) -> BatchScorer:
+    """The scorer, with its scores mapped to the outcomes of the random sample. No list changes."""
+    log, sample = data.log, data.log.random
+    if sample is None:
+        return scorer
+    raw = scorer.raw(Queries(sample.user, seen_in(log), len(log.items), sample.context), sample.item)
+    link = calibration.calibrated(raw, sample.outcome / data.examination(sample), log.scale)
+    return combine([scorer], [1.0], link, scorer.details)

@@ -1,0 +1,96 @@
+"""What a fitted model is made of, and the small questions that every use of it asks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from evenhand.arrays import Floats, Ints, Kind, Mask
+from evenhand.data.log import Log
+from evenhand.data.profiles import Profiles
+from evenhand.data.schema import Schema
+from evenhand.data.vocabulary import Vocabulary
+from evenhand.errors import InputError
+from evenhand.io.pairs import Pairs, read_pairs
+from evenhand.io.reader import Reader
+from evenhand.io.roles import Roles
+from evenhand.io.table import Source
+from evenhand.model.batch import BatchScorer, Queries
+from evenhand.model.history import History
+
+
+class About(BaseModel, frozen=True):
+    """How a model came to be, and how it answers by default."""
+
+    method: str
+    settings: dict[str, Any]
+    order_only: bool = False  # whether the scores are no estimates of the outcome
+    kind: Kind = "polars"
+    reranking: dict[str, Any] = {}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelParts:
+    about: About
+    schema: Schema
+    scorer: BatchScorer
+    users: Vocabulary
+    items: Vocabulary
+    history: History
+    user_profiles: Profiles | None = None
+    item_profiles: Profiles | None = None
+
+    def queries(self, users: Ints, context: pl.DataFrame | None = None) -> Queries:
+        return Queries(users, self.history.seen, len(self.items), context)
+
+    def score_codes(self, users: Ints, items: Ints, context: pl.DataFrame | None = None) -> Floats:
+        return self.scorer.score_pairs(self.queries(users, context), items)
+
+    def score_table(self, users: Ints) -> Floats:
+        """A row for each of these users, and a column for each item."""
+        return self.scorer.score_table(self.queries(users))
+
+    def read_log(self, source: Source) -> Log:
+        """New rows, read as the training log was."""
+        return Reader(Roles(known=self.schema), feedback=self.schema.feedback).read(source)
+
+    def read_pairs(self, source: Source, what: str, *, needs_user: bool = True) -> Pairs:
+        schema = self.schema
+        needs = ("user", "item") if needs_user and schema.has_users else ("item",)
+        return read_pairs(
+            source, what, schema.columns, needs=needs, may_have=("user",), keep=list(schema.features)
+        )
+
+    def score_pairs(self, pairs: Pairs) -> pl.DataFrame:
+        user, item = self.users.encode(pairs["user"]), self.items.encode(pairs["item"])
+        score = self.score_codes(user, item, pairs.context(self.schema.features))
+        return pl.DataFrame([pairs["user"], pairs["item"]]).with_columns(
+            score=score, fallback=self.is_cold(user, item)
+        )
+
+    def is_cold(self, user: Ints, item: Ints) -> Mask:
+        history = self.history
+        return (user < 0) | (item < 0) | (history.user_counts[user] == 0) | (history.item_counts[item] == 0)
+
+    def titles(self, items: pl.Series) -> pl.Series | None:
+        """The items' titles, if the item table had some."""
+        if self.item_profiles is None or self.item_profiles.title is None:
+            return None
+        codes, titles = (
+            pl.Series(self.items.encode(items)),
+            self.item_profiles.frame[self.item_profiles.title],
+        )
+        return titles.gather(codes.set(codes < 0, None)).alias("title")
+
+
+AnyModel = TypeVar("AnyModel", bound=ModelParts)
+
+
+def check_k(k: int) -> int:
+    if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
+        raise InputError(f"k is the length of a list, so it must be a whole number from 1 up, not {k!r}.")
+    return int(k)

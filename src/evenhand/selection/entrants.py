@@ -1,0 +1,110 @@
+"""Which methods take part in a comparison, and with which of the caller's settings."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, get_args, get_origin
+
+from evenhand.errors import InputError, unknown_name
+from evenhand.methods.factor.method import FactorMethod
+from evenhand.methods.factor.naive import Naive
+from evenhand.model.method import Method
+from evenhand.model.prepared import PreparedLog
+from evenhand.model.registry import method_class, methods
+
+MethodChoice: TypeAlias = str | Method | Sequence[str | Method]
+
+RIVAL = "naive"
+# The rival must not take these from a named method: they are what debiases it.
+_DEBIASING = {"position", "social", "conformity", "calibrate"}
+
+
+@dataclass(frozen=True)
+class Entrants:
+    by_label: dict[str, Method]  # the rival first
+    listed: tuple[str, ...] | None  # the labels that the caller asked to choose among; None for `auto`
+
+    @classmethod
+    def of(cls, choice: MethodChoice, data: PreparedLog, settings: Mapping[str, Any]) -> Entrants:
+        if isinstance(choice, str) and choice.lower() == "auto":
+            return cls._suitable(data, settings)
+        given = [_as_method(one) for one in (choice if isinstance(choice, list | tuple) else [choice])]
+        if not given:
+            raise InputError('The list of methods is empty. Name some, or pass "auto".')
+        if len(given) == 1:
+            named = [given[0].changed(**settings)]
+        else:
+            _check_known(settings, [type(one) for one in given])
+            named = [one.changed(**_taken(settings, type(one))) for one in given]
+        for method in named:
+            method.check(data)
+        own = next((one for one in named if type(one) is Naive and not one.calibrate), None)
+        others = _labelled([one for one in named if one is not own])
+        return cls({RIVAL: own or _rival_of(named, settings)} | others, (*([RIVAL] if own else []), *others))
+
+    @classmethod
+    def _suitable(cls, data: PreparedLog, settings: Mapping[str, Any]) -> Entrants:
+        kinds = [kind for kind in methods().values() if kind is Naive or kind.suits(data)]
+        _check_known(settings, kinds)
+        willing = [kind for kind in kinds if kind is Naive or _allows(kind, settings)]
+        return cls({kind.name: kind(**_taken(settings, kind)) for kind in willing}, None)
+
+    @property
+    def eligible(self) -> list[str]:
+        """The labels that may be chosen."""
+        return list(self.listed or self.by_label)
+
+    @property
+    def only(self) -> Method | None:
+        """The one method that the caller named, if that is all."""
+        return self.by_label[self.listed[0]] if self.listed and len(self.listed) == 1 else None
+
+
+def _as_method(one: object) -> Method:
+    if isinstance(one, str):
+        return method_class(one)()
+    if isinstance(one, Method):
+        return one
+    if isinstance(one, type) and issubclass(one, Method):
+        raise InputError(f"Pass a method, not its class: {one.__name__}().")
+    hint = " Wrap an estimator as evenhand.Estimator(estimator)." if hasattr(one, "fit") else ""
+    raise InputError(f"A method is a name or an evenhand.Method, not {type(one).__name__}.{hint}")
+
+
+def _labelled(named: Sequence[Method]) -> dict[str, Method]:
+    """By name, with a number where a name is taken."""
+    uses, labelled = Counter([RIVAL, "average"]), {}
+    for method in named:
+        uses[method.name] += 1
+        labelled[method.name if uses[method.name] == 1 else f"{method.name} {uses[method.name]}"] = method
+    return labelled
+
+
+def _rival_of(named: Sequence[Method], settings: Mapping[str, Any]) -> Naive:
+    """The naive fit, of the same size as what it is compared with."""
+    given = named[0].given() if len(named) == 1 else settings
+    if any(isinstance(method, FactorMethod) for method in named):
+        return Naive(**{key: value for key, value in _taken(given, Naive).items() if key not in _DEBIASING})
+    shared = {"seed", "features"} if type(named[0]).__module__.startswith("evenhand.") else {"seed"}
+    return Naive(**{key: given[key] for key in shared & given.keys()})
+
+
+def _taken(settings: Mapping[str, Any], kind: type[Method]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key in kind.model_fields}
+
+
+def _check_known(settings: Mapping[str, Any], kinds: Sequence[type[Method]]) -> None:
+    known = {key: None for kind in kinds for key in kind.model_fields}
+    for key in settings:
+        if key not in known:
+            raise unknown_name("setting", key, known)
+
+
+def _allows(kind: type[Method], settings: Mapping[str, Any]) -> bool:
+    """Whether the method can have the loss that was asked for."""
+    if "loss" not in settings or "loss" not in kind.model_fields:
+        return True
+    annotation = kind.model_fields["loss"].annotation
+    return get_origin(annotation) is not Literal or settings["loss"] in get_args(annotation)
