@@ -1,10 +1,17 @@
-"""Names for arrays in type annotations. They tell the reader what an array holds."""
+"""Names for arrays and data frames in type annotations."""
 
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[Any]
-Ints: TypeAlias = NDArray[Any]
-Mask: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+Numbers: TypeAlias = NDArray[np.number[Any] | np.bool_]  # any of the three
 Kind: TypeAlias = Literal["polars", "pandas", "pyarrow"]  # of a data frame
+
+
+def sums_by(codes: Ints, values: Numbers, size: int = 0) -> Floats:
+    """For each code, the sum of its values. NumPy's own annotation has these as integers."""
+    return np.asarray(np.bincount(codes, values, size), np.float64)

@@ -40,7 +40,7 @@ def test_no_promise_is_broken_in_500_ledger_histories(tmp_path, monkeypatch):
 
     connect = FileFormat.connect
     monkeypatch.setattr(
-        Schema, "connect", lambda *given: connect(*given).execute("PRAGMA synchronous = 0").connection
+        FileFormat, "connect", lambda *given: connect(*given).execute("PRAGMA synchronous = 0").connection
     )
     rng = np.random.default_rng(1)
     for history in range(500):

@@ -19,8 +19,8 @@ from evenhand.data.log import BaseLog, Log
 from evenhand.data.splits import some_users
 from evenhand.display import Displayed
 from evenhand.errors import unknown_name
+from evenhand.io.frames import Source
 from evenhand.io.reading import as_any_log
-from evenhand.io.table import Source
 from evenhand.model.model import Model
 from evenhand.model.prepared import PreparedLog
 from evenhand.progress import listening, track

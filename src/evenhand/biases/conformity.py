@@ -8,7 +8,7 @@ from evenhand.evaluation.intervals import Interval
 from evenhand.propensity.conformity import copied_share
 
 QUESTION = Question("conformity", "evenhand fit LOG --set conformity=true --out model")
-NEGLIGIBLE = 0.1
+NEGLIGIBLE = 0.1  # a tenth of the way to the mean moves a rating by far less than a star
 
 
 def conformity(log: Log) -> Finding:

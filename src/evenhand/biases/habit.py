@@ -12,9 +12,9 @@ from evenhand.data.splits import some_users
 from evenhand.evaluation.intervals import Interval
 
 QUESTION = Question("habit", "evenhand fit LOG --method orda --out model")
-NEGLIGIBLE = 0.04
-LEAST_USERS = 50
-MOST_ROWS = 1_000_000
+NEGLIGIBLE = 0.04  # of a click rate: too little to reorder any but near-equal items
+LEAST_USERS = 50  # they are split in two, and each half needs a spread
+MOST_ROWS = 1_000_000  # keeps the audit of a large log to about a second
 
 
 def habit(log: Log) -> Finding:

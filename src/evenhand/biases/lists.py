@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats
+from evenhand.arrays import Floats, Numbers
 from evenhand.biases.popularity import HEAD
 from evenhand.evaluation.metrics import gini
 from evenhand.evaluation.sources import ModelScores
 from evenhand.model.model import Model
 from evenhand.model.prepared import PreparedLog
 
-MOST_USERS = 5000
+MOST_USERS = 5000  # their lists give a share to about a point
 DIALS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7)
 # About a second's work, for a fast scorer and for any other.
 MOST_FAST_PAIRS = 500_000_000
@@ -119,5 +119,5 @@ def _errors(model: Model, data: PreparedLog) -> tuple[Any, Floats, str]:
     )
 
 
-def _mean(values: Floats) -> float:
+def _mean(values: Numbers) -> float:
     return float(values.mean()) if len(values) else np.nan

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from evenhand.arrays import Floats
+from evenhand.arrays import Floats, sums_by
 from evenhand.biases.finding import Finding, Question, root
 from evenhand.data.log import Log
 from evenhand.evaluation.intervals import Interval
 
 QUESTION = Question("popularity", "evenhand recommend MODEL --popularity 0.3")
-NEGLIGIBLE = 0.25
-HEAD = 0.2
+NEGLIGIBLE = 0.25  # weights against this much spread would cost 6% of the effective rows
+HEAD = 0.2  # the usual line between the head and the long tail
 
 
 def unevenness(totals: Floats, squares: Floats) -> Interval:
@@ -31,11 +31,12 @@ def head_share(counts: Floats) -> float:
 
 
 def popularity(log: Log) -> Finding:
-    counts, what = log.item_counts.astype(float), str(log.feedback)
+    counts: Floats = log.item_counts.astype(float)
+    what = str(log.feedback)
     size = unevenness(counts, counts)
     if log.schema.has_impressions:
         # Good items would get more clicks under any showing, so only uneven showing counts towards the size.
-        counts, what = np.bincount(log.rows.item, log.rows.outcome, len(counts)), "clicks"
+        counts, what = sums_by(log.rows.item, log.rows.outcome, len(counts)), "clicks"
         size = min(size, unevenness(counts, counts), key=lambda one: np.nan_to_num(one.high, nan=np.inf))
     shares = np.append(0, np.cumsum(np.sort(counts)[::-1])) / max(counts.sum(), 1)
     return QUESTION.measured(

@@ -11,7 +11,7 @@ from evenhand.evaluation.intervals import Interval
 from evenhand.propensity.position import Curve
 
 QUESTION = Question("position", "evenhand fit LOG --method position --out model")
-NEGLIGIBLE = 0.1
+NEGLIGIBLE = 0.1  # a tenth of the clicks, which reorders only near-equal items
 SHUFFLE = "Show a share of the lists in random order, and mark their rows in a column named shuffled."
 
 

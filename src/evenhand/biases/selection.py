@@ -9,7 +9,7 @@ from evenhand.evaluation import estimators
 from evenhand.evaluation.intervals import Interval, units_of
 
 QUESTION = Question("selection", "evenhand fit LOG --random SAMPLE --out model")
-NEGLIGIBLE = 0.05
+NEGLIGIBLE = 0.05  # about the least shift that a sample of 1,000 rows can show
 
 
 def selection(log: Log) -> Finding:

@@ -9,11 +9,11 @@ from evenhand.data.splits import some_items
 from evenhand.evaluation.intervals import Interval, Tally
 
 QUESTION = Question("social", "evenhand fit LOG --social LINKS --method denc --out model")
-NEGLIGIBLE_OVERLAP = 0.1
-NEGLIGIBLE_AGREEMENT = 0.03
-MOST_ROWS = 400_000
+NEGLIGIBLE_OVERLAP = 0.1  # a tenth, as for the other shares
+NEGLIGIBLE_AGREEMENT = 0.03  # a correlation that explains a thousandth of the variance
+MOST_ROWS = 400_000  # this and the next bound the join of friends' rows
 MOST_COMPARED = 2_000_000
-LEAST_SHARED = 30
+LEAST_SHARED = 30  # with fewer, the strangers' rate is too rough to divide by
 
 
 def social(log: Log) -> Finding:

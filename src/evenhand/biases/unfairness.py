@@ -13,9 +13,9 @@ from evenhand.evaluation.toplists import ranks_in_top
 from evenhand.methods.factor.naive import Naive
 
 QUESTION = Question("unfairness", "evenhand audit LOG --users USERS --model MODEL")
-NEGLIGIBLE = 0.15
-LEAST_USERS = 20
-MOST_ROWS = 200_000
+NEGLIGIBLE = 0.15  # a little stricter than the four-fifths rule
+LEAST_USERS = 20  # a smaller cohort's mean is too rough to compare
+MOST_ROWS = 200_000  # a model is fitted on these, so they bound the audit's time
 
 
 def unfairness(log: Log) -> Finding:

@@ -107,12 +107,20 @@ def evaluate(
 def _show(estimates: Sequence[Estimate], best: Sequence[Estimate]) -> None:
     def row(one: Estimate) -> list[Any]:
         evidence = f"{one.evidence}, TRAINING ROWS" if one.held_out is False else one.evidence
-        figures = [one.metric, one.estimator, one, f"{one.effective_sample_size:,.0f}", evidence]
-        return [*[one.cohort] * sliced, *figures, *["<- go by this" * (one in best)] * bool(best)]
+        figures: list[Any] = [one.metric, one.estimator, one, f"{one.effective_sample_size:,.0f}", evidence]
+        if sliced:
+            figures.insert(0, one.cohort)
+        if best:
+            figures.append("<- go by this" if one in best else "")
+        return figures
 
     sliced = estimates[0].cohort is not None
     headers = ["metric", "estimator", "value (95% interval)", "effective rows", "evidence"]
-    show_table([*["cohort"] * sliced, *headers, *[""] * bool(best)], map(row, estimates))
+    if sliced:
+        headers.insert(0, "cohort")
+    if best:
+        headers.append("")
+    show_table(headers, map(row, estimates))
 
 
 def weights(

@@ -20,11 +20,11 @@ from evenhand.cluster.executor import RayExecutor, fetch, submit
 from evenhand.data.log import SUBSAMPLE_ROWS, BaseLog, Log, Result, ShardedLog
 from evenhand.data.rows import Rows
 from evenhand.io.events import Events
+from evenhand.io.frames import Source
 from evenhand.io.reader import Reader
 from evenhand.io.repeats import without_repeats
-from evenhand.io.table import Source
 
-ROWS_PER_PART = 4_000_000
+ROWS_PER_PART = 4_000_000  # about 100 MB, which a worker holds with ease
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

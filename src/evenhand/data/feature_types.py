@@ -17,7 +17,7 @@ from evenhand.errors import InputError
 FeatureType: TypeAlias = Literal["number", "label", "labels"]
 FeatureTypes: TypeAlias = Mapping[str, FeatureType]
 
-MOST_NUMERIC_LABELS = 20
+MOST_NUMERIC_LABELS = 20  # more distinct numbers than this are a quantity, not grades
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|code|zip))$|[a-z]Id$|^(?i:zip_?code|post_?code)$")
 _LIST_NAME = re.compile(r"tag|genre|categor|keyword|topic|类别|类型")
 

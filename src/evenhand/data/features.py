@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 MOST_LEVELS = 20_000
-MOST_EXACT_KNOTS = 12
-QUANTILE_KNOTS = 5
+MOST_EXACT_KNOTS = 12  # so that each month or star gets a knot of its own
+QUANTILE_KNOTS = 5  # the quartiles: room for a bend or two, with rows enough for each
 
 
 class Field(BaseModel, frozen=True):
@@ -53,7 +53,7 @@ class Field(BaseModel, frozen=True):
                 raise InputError(
                     f"The feature {self.name!r} is a number, not {column[int(faulty.argmax())]!r}."
                 )
-            rows = np.flatnonzero(~np.isnan(values))
+            rows: Ints = np.flatnonzero(~np.isnan(values))
             place = np.interp(values[rows], self.knots, np.arange(self.size))
             below = np.minimum(place.astype(np.int64), self.size - 2)
             share = place - below

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from evenhand.arrays import Floats, Ints
+from evenhand.arrays import Floats, Ints, Numbers
 
-MOST_LEVELS = 12
+MOST_LEVELS = 12  # enough for half stars, or for 0 to 10
 
 
 def level_edges(outcome: Floats) -> Floats:
@@ -17,14 +17,14 @@ def level_edges(outcome: Floats) -> Floats:
     return (upper + levels[np.searchsorted(levels, upper) - 1]) / 2
 
 
-def level_of(outcome: Floats, edges: Floats) -> Ints:
+def level_of(outcome: Numbers, edges: Floats) -> Ints:
     level = np.zeros(len(outcome), np.uint8)
     for edge in edges:  # for so few edges, faster than a binary search
         level += outcome > edge
     return level
 
 
-def level_shares(outcome: Floats, edges: Floats) -> Floats:
+def level_shares(outcome: Numbers, edges: Floats) -> Floats:
     """A level that is absent counts as half a row, which keeps every ratio finite."""
     counts = np.maximum(np.bincount(level_of(outcome, edges), minlength=len(edges) + 1), 0.5)
     return counts / counts.sum()

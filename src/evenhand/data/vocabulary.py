@@ -14,8 +14,8 @@ from evenhand.arrays import Ints
 from evenhand.errors import unknown_name
 
 UNKNOWN = -1
-PIECE = 2**16
-SCANS = 8
+PIECE = 2**16  # rows at a time, to stay in the cache
+SCANS = 8  # an index costs about as much as this many scans or more
 FEW = 64  # so few ids are quicker to look up one by one
 
 

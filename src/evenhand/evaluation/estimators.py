@@ -11,7 +11,7 @@ Each takes the observed rows' values δ, their chances p and their units, and gi
 
 import numpy as np
 
-from evenhand.arrays import Floats, Ints
+from evenhand.arrays import Floats, Ints, sums_by
 from evenhand.evaluation.intervals import Tally
 
 
@@ -22,7 +22,7 @@ def naive(value: Floats, unit: Ints, units: int) -> Tally:
 
 def ips(value: Floats, chance: Floats, unit: Ints, sizes: Floats) -> Tally:
     """Σ (δ / p) / number of pairs. Unbiased if p is right (Horvitz and Thompson 1952)."""
-    return Tally(np.bincount(unit, value / chance, len(sizes)), sizes.astype(float))
+    return Tally(sums_by(unit, value / chance, len(sizes)), sizes.astype(float))
 
 
 def clipped(value: Floats, chance: Floats, unit: Ints, sizes: Floats, floor: float) -> Tally:

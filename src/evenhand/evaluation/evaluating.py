@@ -17,8 +17,8 @@ from evenhand.evaluation.results import Evaluation
 from evenhand.evaluation.scorefile import ScoreFile, read_score_file
 from evenhand.evaluation.sources import scores_for, widened
 from evenhand.evaluation.testset import EvaluationOptions, TestSet
+from evenhand.io.frames import Source
 from evenhand.io.reading import as_log
-from evenhand.io.table import Source
 from evenhand.model.model import Model
 from evenhand.model.prepared import PreparedLog
 from evenhand.propensity import PropensityChoice

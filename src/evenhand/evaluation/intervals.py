@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evenhand.arrays import Floats, Ints, Mask
+from evenhand.arrays import Floats, Ints, Mask, Numbers, sums_by
 from evenhand.data.log import Log
 from evenhand.data.rows import Rows
 
-LEAST_USERS = 5
+LEAST_USERS = 5  # with fewer, their spread would give no usable interval
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,8 @@ class Tally:
     unseen: Unseen | None = None
 
     @classmethod
-    def of(cls, unit: Ints, units: int, top: Floats, bottom: Floats) -> Tally:
-        return cls(np.bincount(unit, top, units), np.bincount(unit, bottom, units))
+    def of(cls, unit: Ints, units: int, top: Numbers, bottom: Numbers) -> Tally:
+        return cls(sums_by(unit, top, units), sums_by(unit, bottom, units))
 
     @property
     def value(self) -> float:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats, Ints, Mask
+from evenhand.arrays import Floats, Ints, Mask, Numbers
 from evenhand.data.log import BaseLog, Log
 from evenhand.data.rows import Rows
 from evenhand.errors import InputError, unknown_name
@@ -61,7 +61,7 @@ class Scored:
             np.ones(len(rows)),
         )
 
-    def weighted(self, weight: Floats) -> Scored:
+    def weighted(self, weight: Numbers) -> Scored:
         return replace(self, weight=weight.astype(np.float64))
 
     def debiased(self, propensity: Floats) -> Scored:
@@ -72,12 +72,12 @@ class Scored:
         return self.rows.outcome >= self.threshold
 
     @cached_property
-    def lists(self) -> tuple[Ints, Mask, Floats]:
+    def lists(self) -> tuple[Ints, Numbers, Numbers]:
         """User, relevance and rank of each distinct pair."""
         keys = self.rows.pair_keys()
         _, first, pair = np.unique(keys, return_index=True, return_inverse=True)
         user = self.rows.user[first]
-        relevant: Floats = np.bincount(pair, self.relevant) > 0
+        relevant: Numbers = np.bincount(pair, self.relevant) > 0
         if self.examination is not None:
             relevant = np.bincount(pair, self.relevant) / np.bincount(pair, self.examination)
         if self.rank is not None:
@@ -86,7 +86,7 @@ class Scored:
         score = self.score[first]
         return user, relevant, np.where(score == UNSCORED, np.inf, metrics.ranks(user, score))
 
-    def mean(self, values: Floats) -> Tally:
+    def mean(self, values: Numbers) -> Tally:
         return Tally.of(*units_of(self.log, self.rows), self.weight * values, self.weight)
 
     def one_more_rare_outcome(self, loss: Loss, weight: Floats) -> Unseen | None:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from evenhand.arrays import Floats, Ints, Mask
+from evenhand.arrays import Floats, Ints, Mask, Numbers, sums_by
 
-CALIBRATION_BINS = 10
+CALIBRATION_BINS = 10  # the usual number, so that figures compare with others'
 
 
 def absolute_error(outcome: Floats, score: Floats) -> Floats:
@@ -77,12 +77,12 @@ def ranks(user: Ints, score: Floats) -> Ints:
     return result
 
 
-def discount(rank: Floats, k: int) -> Floats:
+def discount(rank: Numbers, k: int) -> Floats:
     """1 / log2(1 + rank) within the top k, else 0."""
     return (rank <= k) / np.log2(1 + np.minimum(rank, k))
 
 
-def precision(user: Ints, relevant: Floats, rank: Floats, k: int, users: int) -> Floats:
+def precision(user: Ints, relevant: Numbers, rank: Numbers, k: int, users: int) -> Floats:
     """Relevant items in the user's top k, over k.
 
     >>> precision(np.zeros(2, int), np.array([1, 0]), np.array([1, 2]), 3, 1)
@@ -91,28 +91,28 @@ def precision(user: Ints, relevant: Floats, rank: Floats, k: int, users: int) ->
     return np.bincount(user, relevant * (rank <= k), users) / k
 
 
-def recall(user: Ints, relevant: Floats, rank: Floats, k: int, users: int) -> Floats:
+def recall(user: Ints, relevant: Numbers, rank: Numbers, k: int, users: int) -> Floats:
     """Relevant items in the user's top k, over all of their relevant items. NaN if they have none."""
-    return _over(precision(user, relevant, rank, k, users) * k, np.bincount(user, relevant, users))
+    return _over(precision(user, relevant, rank, k, users) * k, sums_by(user, relevant, users))
 
 
-def dcg(user: Ints, relevant: Floats, rank: Floats, k: int, users: int) -> Floats:
+def dcg(user: Ints, relevant: Numbers, rank: Numbers, k: int, users: int) -> Floats:
     """Σ relevant / log2(1 + rank) over the user's top k."""
-    return np.bincount(user, relevant * discount(rank, k), users)
+    return sums_by(user, relevant * discount(rank, k), users)
 
 
-def ndcg(user: Ints, relevant: Floats, rank: Floats, k: int, users: int) -> Floats:
+def ndcg(user: Ints, relevant: Numbers, rank: Numbers, k: int, users: int) -> Floats:
     """DCG over the DCG of the best order. NaN for a user with no relevant item."""
     best = dcg(user, relevant, ranks(user, relevant.astype(float)), k, users)
     return _over(dcg(user, relevant, rank, k, users), best)
 
 
-def clicked(user: Ints, relevant: Floats, rank: Floats, k: int, users: int) -> Floats:
+def clicked(user: Ints, relevant: Numbers, rank: Numbers, k: int, users: int) -> Floats:
     """1 if the user's top k holds a relevant item. Its mean is the share of users with a click."""
     return (precision(user, relevant, rank, k, users) > 0).astype(float)
 
 
-def gini(amounts: Floats) -> float:
+def gini(amounts: Numbers) -> float:
     """0 if all are equal, and near 1 if one has everything.
 
     >>> gini(np.array([0, 0, 0, 8]))

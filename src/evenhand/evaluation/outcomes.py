@@ -15,9 +15,9 @@ from evenhand.kernels.solver.solver import Solver
 from evenhand.kernels.solver.sweep import blank_table, products
 from evenhand.progress import listening
 
-FOLDS = 2
+FOLDS = 2  # the fewest that cross-fitting allows, since each is another fit
 FACTORS = 14  # with the two biases, one row of 16 lanes
-SWEEPS = 10
+SWEEPS = 10  # a rough fit will do: its errors cost variance, not bias
 
 
 @dataclass(frozen=True)

@@ -15,19 +15,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats, Ints, Mask
+from evenhand.arrays import Floats, Ints, Mask, Numbers
 from evenhand.data.log import Log
 from evenhand.errors import InputError
 from evenhand.evaluation import estimators
 from evenhand.evaluation.intervals import Interval, Tally, Unseen, units_of
 from evenhand.evaluation.outcomes import OutcomeModel
 from evenhand.evaluation.results import Estimate, Evaluation
+from evenhand.io.frames import Source
 from evenhand.io.pairs import read_pairs
-from evenhand.io.table import Source
 from evenhand.kernels.solver.sweep import products
 from evenhand.propensity import Evidence, effective_size
 
-ROUNDING = 0.01
+ROUNDING = 0.01  # probabilities are often written to two or three places
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,10 @@ class Policy:
         pairs = read_pairs(source, "the policy", dict(log.columns), **roles)
         chance = pairs.numbers("probability")
         pairs.refuse("probability", ~((chance >= 0) & (chance <= 1)), "A probability lies between 0 and 1.")
-        rows, own, logged = (
-            log.rows,
-            {"all": np.zeros(len(chance), np.int8)},
-            {"all": np.zeros(len(log), np.int8)},
-        )
+        # The columns that say which decision a row belongs to, in the policy and in the log.
+        own: dict[str, Numbers] = {"all": np.zeros(len(chance), np.int8)}
+        logged: dict[str, Numbers] = {"all": np.zeros(len(log), np.int8)}
+        rows = log.rows
         for role in ("list", "user", "position"):
             if role not in pairs.frame.columns or (role == "user" and "list" in own):
                 continue

@@ -11,9 +11,10 @@ from evenhand.data.cells import parse_numbers
 from evenhand.data.csr import pair_keys
 from evenhand.data.log import ANYONE, Log
 from evenhand.errors import InputError, command, listing, unknown_name
+from evenhand.io.frames import Source
 from evenhand.io.pairs import Pairs, pairs_in
 from evenhand.io.roles import LOG_ROLES, Roles, missing_role, plain, usual_names
-from evenhand.io.table import Source, open_table
+from evenhand.io.table import open_table
 
 _PREDICTION = re.compile(r"pred|estim|hat$|score$|^prob|^p?ctr$")
 _RANK = re.compile(r"rank(ing)?$|^(rnk|rn|rownumber|order|排名)$")

@@ -10,7 +10,7 @@ from evenhand.data.csr import CSRIndex
 from evenhand.data.rows import Rows
 from evenhand.model.batch import BatchScorer, Queries
 
-LISTED_AT_ONCE = 1_000_000
+LISTED_AT_ONCE = 1_000_000  # slots; bounds the memory of one batch
 
 
 def top_lists(

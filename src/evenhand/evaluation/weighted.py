@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from evenhand.arrays import Floats, Ints
+from evenhand.arrays import Floats, Ints, sums_by
 from evenhand.data.levels import level_edges, level_of
 from evenhand.data.log import Log
 from evenhand.data.rows import Rows
@@ -19,7 +19,7 @@ from evenhand.evaluation.sources import Scores
 from evenhand.propensity import Propensities
 
 DRAWN_PAIRS = 400_000  # stand in for all pairs in the doubly robust sum
-RESIDUAL_POINTS = 8
+RESIDUAL_POINTS = 8  # quantiles that stand for the residuals; the weights correct what they miss
 
 
 @dataclass(frozen=True)
@@ -154,11 +154,11 @@ class Weighted:
         user, item, rank = (column.to_numpy() for column in scored.listed.select("user", "item", "rank"))
         listed = Rows(user, item, rank).take(item >= 0)
         everywhere = items * guesses.predict(listed).clip(0, 1) * _gain(metric, listed.outcome)
-        totals = np.bincount(listed.user, everywhere, len(self.log.users))
+        totals = sums_by(listed.user, everywhere, len(self.log.users))
         observed = items * guesses.predict(self.log.rows).clip(0, 1) * _gain(metric, scored.rank)
-        return observed, totals if len(totals) == len(self.sizes) else np.full(
-            len(self.sizes), totals.sum() / len(self.sizes)
-        )
+        if len(totals) != len(self.sizes):  # the units are rows, not users, so they share the total evenly
+            totals = np.full(len(self.sizes), totals.sum() / len(self.sizes))
+        return observed, totals
 
 
 def _gain(metric: Metric, rank: Floats) -> Floats:

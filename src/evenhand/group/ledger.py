@@ -24,7 +24,7 @@ from evenhand.group.plans import Plan
 from evenhand.io.database import FileFormat
 from evenhand.io.writing import replacing
 
-WINDOW = 10
+WINDOW = 10  # outings that count towards a member's share
 REACTIONS = ("liked", "not-for-me")
 FORMAT = FileFormat(
     "ledger",

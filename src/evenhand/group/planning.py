@@ -21,16 +21,16 @@ from evenhand.group.promise import broken_promises
 from evenhand.group.rule import Occasion
 from evenhand.group.rules import rule_named
 from evenhand.group.sheets import read_scores
+from evenhand.io.frames import Source
 from evenhand.io.pairs import id_list
 from evenhand.io.profiles import read_profiles
 from evenhand.io.roles import Roles
-from evenhand.io.table import Source
 from evenhand.model.model import Model
 from evenhand.model.parts import check_k
 
 MOST_MEMBERS = 100
 MOST_SLOTS = 1000
-GROUPS_PER_TASK = 64
+GROUPS_PER_TASK = 64  # enough to outweigh the cost of handing a task to a thread
 
 
 def plan(

@@ -17,7 +17,7 @@ from evenhand.group.preferences import Preferences
 from evenhand.group.promise import broken_promises
 from evenhand.group.rule import Occasion, Rule
 
-MOSTLY_GUESSED = 0.3
+MOSTLY_GUESSED = 0.3  # a member with a greater share of imputed scores is reported apart
 MOST_OFFERED = 1000  # up to this many items, a ledger can tell a mistyped choice from a real one
 
 

@@ -16,9 +16,9 @@ from evenhand.data.vocabulary import Vocabulary
 from evenhand.errors import unknown_name
 
 SHEET = 100  # with this many items or fewer, a gain counts from the member's lowest score
-FAVOURITES = 20
-LOVED = 0.8
-HATED = 0.1
+FAVOURITES = 20  # a member's top items that count as theirs; enough for members to share some
+LOVED = 0.8  # of the best gain, so that a film which all nearly love counts for all
+HATED = 0.1  # the lowest tenth of a member's range
 ROUNDING = 1e-6  # of a member's range, so that rescaling their scores cannot move an item over a line
 
 
@@ -59,9 +59,8 @@ class Preferences:
     def keep_items(self, kept: Mask) -> Preferences:
         if kept.all():
             return self
-        imputed, deviation = (
-            None if table is None else table[:, kept] for table in (self.imputed, self.deviation)
-        )
+        imputed = None if self.imputed is None else self.imputed[:, kept]
+        deviation = None if self.deviation is None else self.deviation[:, kept]
         about = self.about and self.about.take(np.flatnonzero(kept))
         items, scores = (
             Vocabulary(self.items.ids.filter(pl.Series(kept))),

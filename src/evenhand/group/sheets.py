@@ -14,9 +14,10 @@ from evenhand.data.cells import parse_numbers
 from evenhand.data.vocabulary import Coded, Vocabulary, as_text
 from evenhand.errors import DataWarning, InputError, listing, unknown_name
 from evenhand.group.preferences import Preferences
+from evenhand.io.frames import Source
 from evenhand.io.pairs import pairs_in
 from evenhand.io.roles import SUMMARIES, Roles, plain
-from evenhand.io.table import Source, Table, open_table
+from evenhand.io.table import Table, open_table
 from evenhand.io.values import numbers, refuse
 
 MOST_CELLS = 50_000_000

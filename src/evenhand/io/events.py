@@ -26,7 +26,7 @@ _EARLIEST_TIMESTAMP = 1e8
 @dataclass(frozen=True)
 class Events:
     ids: dict[str, Coded]
-    numbers: dict[str, Floats]
+    numbers: dict[str, Any]  # an array for each role that is no id
     context: pl.DataFrame | None
     feature_types: FeatureTypes
     columns: dict[str, str]

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from importlib.util import find_spec
-from typing import Any, TypeAlias
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import polars as pl
 
@@ -10,7 +11,23 @@ from evenhand.arrays import Kind
 from evenhand.data.vocabulary import id_text
 from evenhand.errors import InputError
 
-Frame: TypeAlias = Any
+
+class ArrowStream(Protocol):
+    """What pandas and Arrow frames offer."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+# A path, a data frame, or a dictionary of columns.
+Source: TypeAlias = str | PathLike[str] | pl.DataFrame | pl.LazyFrame | ArrowStream | Mapping[str, Any]
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+    Frame: TypeAlias = pl.DataFrame | pd.DataFrame | pa.Table
+else:
+    Frame = pl.DataFrame  # pandas and Arrow need not be installed
 
 
 def to_polars(source: Any, what: str) -> tuple[pl.DataFrame | pl.LazyFrame, Kind]:
@@ -35,7 +52,7 @@ def to_polars(source: Any, what: str) -> tuple[pl.DataFrame | pl.LazyFrame, Kind
 
 def to_kind(frame: pl.DataFrame, kind: Kind, index: Any = None) -> Frame:
     """pandas assigns a column by `index`, so a result that lost it would land on the wrong rows."""
-    result = _converted(frame, kind)
+    result: Any = _converted(frame, kind)
     if index is not None:
         # A name that is both a level and a column would make sorting and grouping by it ambiguous.
         names = [None if name in frame.columns else name for name in index.names]

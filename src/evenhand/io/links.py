@@ -12,8 +12,9 @@ from evenhand.data.csr import pair_keys
 from evenhand.data.social import Graph
 from evenhand.data.vocabulary import Vocabulary
 from evenhand.errors import InputError
+from evenhand.io.frames import Source
 from evenhand.io.roles import Roles
-from evenhand.io.table import Source, open_table
+from evenhand.io.table import open_table
 from evenhand.io.values import numbers, refuse
 
 

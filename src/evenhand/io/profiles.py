@@ -12,8 +12,9 @@ from evenhand.data.feature_types import FeatureTypes, as_feature
 from evenhand.data.profiles import Profiles
 from evenhand.data.vocabulary import Vocabulary, as_text
 from evenhand.errors import DataWarning
+from evenhand.io.frames import Source
 from evenhand.io.roles import SUMMARIES, Roles, plain
-from evenhand.io.table import Source, Table, open_table
+from evenhand.io.table import Table, open_table
 from evenhand.io.values import refuse
 
 

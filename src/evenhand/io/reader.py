@@ -18,13 +18,14 @@ from evenhand.data.schema import Feedback, Schema
 from evenhand.data.vocabulary import Vocabulary
 from evenhand.errors import DataWarning, InputError, listing, unknown_name
 from evenhand.io.events import Events, read_events
+from evenhand.io.frames import Source
 from evenhand.io.links import read_links
 from evenhand.io.profiles import read_profiles
 from evenhand.io.repeats import traced, without_repeats
 from evenhand.io.roles import COUNT_NAMES, LOG_ROLES, Roles, plain
-from evenhand.io.table import Source, open_table
+from evenhand.io.table import open_table
 
-MOST_TYPED_IDS = 50_000
+MOST_TYPED_IDS = 50_000  # more ids than this were made by a machine
 MOST_SLOTS = 10_000
 
 

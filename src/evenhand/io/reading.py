@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from evenhand.data.log import BaseLog, Log
 from evenhand.data.schema import Feedback, Schema
 from evenhand.executor import cluster
+from evenhand.io.frames import Source
 from evenhand.io.reader import Reader
 from evenhand.io.roles import Roles
-from evenhand.io.table import Source
 
 
 def read(

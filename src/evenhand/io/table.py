@@ -10,18 +10,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import polars as pl
 
 from evenhand.arrays import Ints, Kind
 from evenhand.errors import InputError, listing
 from evenhand.io import frames, text
+from evenhand.io.frames import Source
 from evenhand.io.roles import is_usual
 
-Source: TypeAlias = Any  # a path; a pandas, Polars or Arrow frame; or a dict of columns
-
-HEAD_ROWS = 1000
+HEAD_ROWS = 1000  # read first, to learn the table's layout
 MOST_TITLE_ROWS = 30
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _INDEX_NAME = re.compile(r"Unnamed: \d+|__index_level_\d+__")
@@ -106,9 +105,7 @@ def open_table(source: Source, what: str, *, expected: Collection[str] = ()) -> 
     """Open a table lazily. `what` names a frame in messages; `expected` names help to spot a header."""
     if not isinstance(source, str | PathLike):
         frame, kind = frames.to_polars(source, what)
-        return replace(
-            _typed(frame.lazy(), what, kind), row_labels=source.index if kind == "pandas" else None
-        )
+        return replace(_typed(frame.lazy(), what, kind), row_labels=getattr(source, "index", None))
     path = Path(source).expanduser()
     if not path.exists():
         raise InputError(f"There is no file {path}. Check the path of {what}.")

@@ -11,7 +11,7 @@ from evenhand.errors import InputError
 
 MOST_DECODED_BYTES = 2**30
 MOST_COLUMNS = 10_000
-STREAM_FROM_BYTES = 2**24
+STREAM_FROM_BYTES = 2**24  # a smaller file is quick to decode whole
 HEAD_BYTES = 2**16
 ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 

@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evenhand.arrays import Floats
 
-LANES = 16
+LANES = 16  # float32 numbers in a cache line, and in the widest register
 
 
 def width_token(width: int) -> tuple[int, ...]:
@@ -21,6 +22,6 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> Floats:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def for_kernel(array: Floats, dtype: Any) -> Floats:
+def for_kernel(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
     """The one form of array that kernels are compiled for. It is copied only if it has another."""
     return np.require(array, dtype, ["C", "W"])

@@ -21,9 +21,9 @@ from evenhand.kernels.search import holds
 from evenhand.kernels.vectors import any_at_least, load, store, zeros
 
 TILE = 64 if get_host_cpu_features().get("avx512f") else 16  # as many items as the registers hold
-USERS_PER_TASK = 256
+USERS_PER_TASK = 256  # they share each tile while it is in the cache
 NONE = -1
-ROUNDING = 1e-4
+ROUNDING = 1e-4  # the bound is loosened by this much, to hold in float32
 
 
 @dataclass(frozen=True)

@@ -142,7 +142,9 @@ class QueryByQuery(BatchScorer):
         if len(known):
             scores[known] = self._checked(replace(query, context=queries.take(known).context), items[known])
         reference = np.arange(0, count, 1 + count // REFERENCE_ITEMS, dtype=np.int32)
-        for rows in np.flatnonzero(~is_known)[:, None] if queries.context is not None else [~is_known]:
+        unknown = np.flatnonzero(~is_known)
+        # With a context, each unknown item stands on an occasion of its own.
+        for rows in [unknown] if queries.context is None else list(unknown[:, None]):
             context = None if queries.context is None else queries.take(rows).context
             scores[rows] = self._checked(replace(query, context=context), reference).mean()
         return scores

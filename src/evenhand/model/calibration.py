@@ -8,7 +8,7 @@ from evenhand.model.link import Link
 
 EVENNESS = 2.0  # pulls the shares of an average towards each other, by about this many rows' worth
 STIFFNESS = 20.0  # the same for the link, towards a plain sigmoid
-LINK_POINTS = 65
+LINK_POINTS = 65  # a quarter of a deviation apart, between which a sigmoid is nearly straight
 
 
 def shares(raw: Floats, outcome: Floats, scale: tuple[float, float]) -> Floats:

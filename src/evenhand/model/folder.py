@@ -21,7 +21,6 @@ from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
 from evenhand import __version__
-from evenhand.arrays import Floats
 from evenhand.errors import InputError, command
 from evenhand.io.access import Access, create
 from evenhand.io.model_files import DATA_FILE as _DATA_FILE
@@ -30,13 +29,13 @@ from evenhand.io.writing import flush, replacing
 
 FORMAT = "evenhand-model"
 VERSION = 2
-_ABANDONED_AFTER_SECONDS = 3600
+_ABANDONED_AFTER_SECONDS = 3600  # far longer than any save takes
 
 
 @dataclass(frozen=True)
 class Saved:
     spec: dict[str, Any]
-    arrays: Mapping[str, dict[str, Floats]]
+    arrays: Mapping[str, dict[str, Any]]
     tables: Mapping[str, pl.DataFrame]
     version: int = VERSION
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -95,7 +96,7 @@ class History:
         seen = self.seen.take(users)
         return seen.merged(self.asked.take(users)) if len(self.asked.items) else seen
 
-    def arrays(self) -> dict[str, Ints]:
+    def arrays(self) -> dict[str, Any]:
         lists = {
             f"{name}.{part}": array
             for name in ("seen", "asked")
@@ -106,7 +107,7 @@ class History:
         return lists | plain | popular | {"timed": np.array([self.timed])}
 
     @classmethod
-    def restore(cls, arrays: dict[str, Ints]) -> History:
+    def restore(cls, arrays: dict[str, Any]) -> History:
         seen, asked = (
             CSRIndex(arrays[f"{name}.starts"], arrays[f"{name}.items"]) for name in ("seen", "asked")
         )

@@ -11,8 +11,8 @@ from evenhand.data.log import BaseLog, Log, ShardedLog
 from evenhand.data.overlap import apart_from_sample
 from evenhand.data.schema import Feedback
 from evenhand.errors import InputError
+from evenhand.io.frames import Source
 from evenhand.io.reading import as_any_log
-from evenhand.io.table import Source
 from evenhand.model.batch import BatchScorer, in_batches
 from evenhand.model.combined import calibrated
 from evenhand.model.model import Model

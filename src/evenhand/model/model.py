@@ -15,9 +15,8 @@ from evenhand.arrays import Kind
 from evenhand.data.csr import grouped
 from evenhand.data.log import BaseLog, Log
 from evenhand.data.vocabulary import id_column
-from evenhand.io.frames import Frame, to_kind
+from evenhand.io.frames import Frame, Source, to_kind
 from evenhand.io.pairs import id_list
-from evenhand.io.table import Source
 from evenhand.model import folder, newcomers
 from evenhand.model.batch import BatchScorer
 from evenhand.model.capabilities import HasHabits, HasSocialPart, HasUncertainty, require

@@ -12,9 +12,9 @@ from evenhand.data.profiles import Profiles
 from evenhand.data.rows import Rows
 from evenhand.data.vocabulary import Vocabulary
 from evenhand.errors import DataWarning, InputError
+from evenhand.io.frames import Source
 from evenhand.io.profiles import read_profiles
 from evenhand.io.roles import Roles
-from evenhand.io.table import Source
 from evenhand.kernels.solver.grid import ITEMS, SIDE_NAMES, SIDES, USERS, Side
 from evenhand.model.capabilities import FoldsIn, require
 from evenhand.model.history import fingerprints, seen_among

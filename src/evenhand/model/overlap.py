@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenhand.arrays import Floats, Ints, Mask
+from evenhand.arrays import Floats, Ints, Mask, Numbers, sums_by
 from evenhand.data.csr import among
 from evenhand.data.rows import Rows
 from evenhand.model.history import History, fingerprints, outcome_prints
@@ -81,13 +81,13 @@ def _are_copies(pair: Ints, clicked: Mask, old_misses: Ints, old_clicks: Ints) -
     shown, old_misses, old_clicks = np.bincount(pair), old_misses[first], old_clicks[first]
     old_shown = old_misses + old_clicks
 
-    def conflicts(clicks: Floats) -> int:
+    def conflicts(clicks: Numbers) -> int:
         """Pairs with more of one outcome than training had, and fewer of the other."""
         return int(((clicks - old_clicks) * (shown - clicks - old_misses) < 0).sum())
 
     rate = (old_clicks + PRIOR_WEIGHT * clicked.mean()) / (old_shown + PRIOR_WEIGHT)
     found, if_new = (
-        conflicts(np.bincount(pair, clicked)),
+        conflicts(sums_by(pair, clicked)),
         conflicts(np.random.default_rng(0).binomial(shown, rate)),
     )
     if found < min(if_new / 2, if_new - 3 * if_new**0.5):

@@ -15,10 +15,10 @@ from evenhand.data.profiles import Profiles
 from evenhand.data.schema import Schema
 from evenhand.data.vocabulary import Vocabulary
 from evenhand.errors import InputError
+from evenhand.io.frames import Source
 from evenhand.io.pairs import Pairs, read_pairs
 from evenhand.io.reader import Reader
 from evenhand.io.roles import Roles
-from evenhand.io.table import Source
 from evenhand.model.batch import BatchScorer, Queries
 from evenhand.model.history import History
 

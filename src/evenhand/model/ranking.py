@@ -26,7 +26,7 @@ from evenhand.rerank.floors import quotas, reserved
 from evenhand.rerank.popularity import POOL, against_popularity
 from evenhand.rerank.reranking import Reranking
 
-BATCH_ROWS = 250_000
+BATCH_ROWS = 250_000  # bounds the memory of one batch of lists
 Ids = pl.Series | list[Any]
 Found = dict[str, Any]  # for each slot: row (whose list), code and score
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenhand.arrays import Floats, Ints
+from evenhand.arrays import Floats, Ints, Mask
 
 OWN_SLOTS = 30  # deeper slots share a band with their neighbours
 LEAST_CLICKS = 30  # in the top slot. With fewer, every ratio to it is off by a third or more
@@ -43,7 +43,7 @@ class LogRatios:
         return cls(only_top, only_top, only_top)
 
     @property
-    def known(self) -> Floats:
+    def known(self) -> Mask:
         return ~np.isnan(self.value)
 
     @property

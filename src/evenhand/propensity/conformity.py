@@ -16,9 +16,9 @@ from evenhand.data.rows import Rows
 from evenhand.data.splits import some_items
 from evenhand.errors import InputError
 
-MOST_ROWS = 300_000
+MOST_ROWS = 300_000  # bounds the time of the sort by item and time
 LEAST_STRENGTH = 3.5  # standard errors by which the instrument must move the mean so far
-MOST_COPIED = 0.8
+MOST_COPIED = 0.8  # undoing more would multiply a rating's noise over fivefold
 
 
 def earlier_means(rows: Rows, *columns: Floats) -> list[Floats]:
@@ -28,7 +28,8 @@ def earlier_means(rows: Rows, *columns: Floats) -> list[Floats]:
     )
     order = frame.with_row_index("row").sort("item", "time", "user")["row"].to_numpy()
     first = np.searchsorted(rows.item[order], rows.item[order])
-    before, results = np.arange(len(order)) - first, []
+    before = np.arange(len(order)) - first
+    results: list[Floats] = []
     for column in (None, *columns):
         running = np.zeros(1) if column is None else np.append(0, np.cumsum(column[order], dtype=float))
         result = np.empty(len(order))

@@ -12,8 +12,8 @@ from evenhand.arrays import Floats, Ints
 from evenhand.data.log import BaseLog, Log
 from evenhand.data.splits import some_users
 from evenhand.errors import InputError
+from evenhand.io.frames import Source
 from evenhand.io.reading import as_any_log
-from evenhand.io.table import Source
 from evenhand.kernels.solver.losses import examination_at
 from evenhand.progress import listening
 from evenhand.propensity import strata

@@ -24,7 +24,7 @@ from evenhand.kernels.solver.sweep import products
 from evenhand.propensity.bands import LEAST_SEEN, LEAST_USERS, LogRatios, Z
 
 FACTORS = 14  # with the two biases, one row of 16 lanes
-SWEEPS = 16  # the curve moves by under 0.001 after these
+SWEEPS = 16  # as many as a plain fit, since the curve moves with the factors
 MOST_UNITS = 20_000  # more users are pooled for the errors, which then take bounded memory
 # The variance, in logits, of one user's taste for the items of one list, before any click is seen. At 0.5,
 # the odds of a click on a typical item are half or twice what the item's popularity would suggest.

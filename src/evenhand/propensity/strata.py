@@ -15,7 +15,7 @@ from evenhand.propensity.bands import LEAST_CLICKS, LEAST_USERS, LogRatios
 from evenhand.propensity.weights import effective_size
 
 PRIOR_PRECISION = 0.1  # keeps the estimate finite for a slot with no clicks
-NEWTON_STEPS = 30
+NEWTON_STEPS = 30  # an upper limit; it stops once the steps vanish
 SUPPORT_SLACK = 0.25  # slots differ a little in what they can hold, as lists differ in length
 
 

@@ -5,9 +5,9 @@ from typing import Any
 import polars as pl
 
 from evenhand.data.log import Log
-from evenhand.io.frames import Frame, to_kind
+from evenhand.io.frames import Frame, Source, to_kind
 from evenhand.io.reading import as_log, read
-from evenhand.io.table import Source, open_table
+from evenhand.io.table import open_table
 from evenhand.propensity.choice import PropensityChoice, propensities
 from evenhand.propensity.weights import Propensities
 

@@ -15,6 +15,7 @@ from evenhand.data.rows import Rows
 Evidence: TypeAlias = Literal["random sample", "logged propensities", "estimated propensities", "biased log"]
 Chance: TypeAlias = Callable[[Rows], Floats]
 
+# Times the mean weight: a small log keeps some weighting, and a large one some clipping.
 CAP_RANGE = (10.0, 100.0)
 GUESSED = (
     "Estimated propensities cannot show selection on the outcome itself, so the result may still be "

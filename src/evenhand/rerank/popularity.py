@@ -3,12 +3,12 @@
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats
+from evenhand.arrays import Ints
 
 POOL = 20  # candidates for each slot
 
 
-def against_popularity(candidates: pl.DataFrame, counts: Floats, dial: float) -> pl.DataFrame:
+def against_popularity(candidates: pl.DataFrame, counts: Ints, dial: float) -> pl.DataFrame:
     """merit = (1 − dial)·score − dial·log(1 + count), both stretched over each user's candidates to 0..1."""
 
     def stretched(column: pl.Expr) -> pl.Expr:

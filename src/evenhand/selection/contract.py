@@ -12,8 +12,8 @@ from evenhand import worlds
 from evenhand.data.log import Log
 from evenhand.data.schema import Feedback
 from evenhand.group.planning import plan
+from evenhand.io.frames import Source
 from evenhand.io.reading import read
-from evenhand.io.table import Source
 from evenhand.model.loading import load
 from evenhand.model.method import Method
 from evenhand.model.model import Model

@@ -17,7 +17,7 @@ from evenhand.selection.validation import Validation
 
 AVERAGING_STEPS = 6  # so shares are sixths; finer ones would fit the held rows' noise
 LIKELY = 0.68  # one standard error ahead
-CLEARLY = 0.95
+CLEARLY = 0.95  # two standard errors ahead
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from evenhand.cluster.session import on_cluster, on_workers
 from evenhand.data.log import BaseLog, Log
 from evenhand.data.overlap import apart_from_sample
 from evenhand.errors import InputError
+from evenhand.io.frames import Source
 from evenhand.io.reading import as_any_log
-from evenhand.io.table import Source
 from evenhand.model.combined import calibrated, combine
 from evenhand.model.method import Method, fitted_scorer, learns_from_sample, plain_fit
 from evenhand.model.model import Model

@@ -28,7 +28,7 @@ MOST_TUNING_ROWS = 1_000_000  # more would seldom change which settings win
 ROWS_PER_SECOND = 20_000  # of a time budget: about what a comparison gets through on two cores
 SAMPLE_FOLDS = 3  # few, since each is another fit of the whole log
 LOG_FOLDS = 10  # many, so that each fit sees nearly as many rows as the final one
-OUTER_FOLDS = 5
+OUTER_FOLDS = 5  # each choice is made on four fifths of the held rows, so it is much like the final one
 # If leaving out all pairs of the sample keeps this share of the log, one fit can serve all its folds.
 LEAST_COMMON_SHARE = 0.8
 

@@ -83,7 +83,7 @@ def create_app(
 def _add_user_routes(app: FastAPI, holder: ModelHolder, store: Store) -> None:
     batcher = ListBatcher(store)
 
-    def loaded() -> ServedModel:
+    def served() -> ServedModel:
         if holder.current is None:
             raise HTTPException(409, "No model is being served. Start with: evenhand serve MODEL")
         return holder.current
@@ -94,12 +94,12 @@ def _add_user_routes(app: FastAPI, holder: ModelHolder, store: Store) -> None:
     async def recommend(request: Request) -> Response:
         """A user's best items. An unknown user gets a fallback list."""
         body = Wanted.model_validate_json(await request.body())  # in one step, as this route is the busy one
-        return _json(await batcher.recommend(loaded(), body.user, body.k))
+        return _json(await batcher.recommend(served(), body.user, body.k))
 
     @app.post("/score")
     def score(body: ScoredPairs) -> Json:
         """Scores for pairs, in the order given."""
-        current, scores = loaded(), [dict(pair) for pair in body.pairs]
+        current, scores = served(), [dict(pair) for pair in body.pairs]
         sources = [current.serving(pair.user) for pair in body.pairs]
         for source in set(sources):
             own = [row for row, serving in zip(scores, sources, strict=True) if serving is source]
@@ -116,13 +116,13 @@ def _add_user_routes(app: FastAPI, holder: ModelHolder, store: Store) -> None:
         rows = list(
             {id_text(r.item): (id_text(body.user), id_text(r.item), r.rating) for r in body.ratings}.values()
         )
-        current = loaded()  # The ratings are on this model's scale, even if another is swapped in meanwhile.
+        current = served()  # The ratings are on this model's scale, even if another is swapped in meanwhile.
         ratings = pl.DataFrame(rows, {"user": str, "item": str, "rating": float}, orient="row")
         outcomes = await asyncio.to_thread(current.read_guest, body.user, ratings)
         rows = [(user, item, outcome) for (user, item, _), outcome in zip(rows, outcomes, strict=True)]
         await store.rate(rows, Scale.of(current.model))
         await asyncio.to_thread(holder.refresh_guests)
-        return _json(await batcher.recommend(loaded(), body.user, body.k))
+        return _json(await batcher.recommend(served(), body.user, body.k))
 
     @app.post("/feedback")
     async def feedback(body: Click) -> Json:

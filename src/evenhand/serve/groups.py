@@ -23,7 +23,7 @@ def group_routes(holder: ModelHolder, ledger: Path) -> APIRouter:
     @routes.post("/group")
     def group(body: Group) -> Json:
         """Plan a list. It changes no turns; recording a choice does."""
-        loaded, names, ratings = holder.current, list(map(id_text, body.members)), None
+        served, names, ratings = holder.current, list(map(id_text, body.members)), None
         veto = body.veto
         if body.scores is not None:
             cells = [
@@ -32,16 +32,16 @@ def group_routes(holder: ModelHolder, ledger: Path) -> APIRouter:
                 for member in names
             ]
             source = pl.DataFrame(cells, {"user": str, "item": str, "score": float}, orient="row")
-        elif loaded is None:
+        elif served is None:
             raise InputError("No model is being served, so the group must send its own options and scores.")
-        elif loaded.guest_ratings is not None:
-            rated = loaded.guest_ratings.filter(pl.col("user").is_in(names))
+        elif served.guest_ratings is not None:
+            rated = served.guest_ratings.filter(pl.col("user").is_in(names))
             ratings = rated.filter("teaches").drop("teaches")
             # Folding in leaves out only what the model counts as seen, which a dislike may not be.
             veto = [*veto, *rated["item"].unique()]
         book = Ledger(ledger, body.name) if body.name else None
         made = plan(
-            source if loaded is None or body.scores is not None else loaded.model,
+            source if served is None or body.scores is not None else served.model,
             body.k,
             members=body.members,
             rule=body.rule,
@@ -78,14 +78,14 @@ def group_routes(holder: ModelHolder, ledger: Path) -> APIRouter:
     @routes.get("/about")
     def about() -> Json:
         """What the page needs to know of the model, if there is one."""
-        if (loaded := holder.current) is None:
+        if (served := holder.current) is None:
             return {"model": None}
-        facts = loaded.model.schema
+        facts = served.model.schema
         return {
             "model": {
                 "scale": facts.scale,
                 "feedback": facts.feedback,
-                "folds_in": loaded.model.scorer.offers(FoldsIn),
+                "folds_in": served.model.scorer.offers(FoldsIn),
             }
         }
 

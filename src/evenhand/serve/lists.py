@@ -23,18 +23,18 @@ class ListBatcher:
             list
         )
 
-    async def recommend(self, loaded: ServedModel, user: Any, k: int) -> Answer:
-        loop, loaded = asyncio.get_running_loop(), loaded.serving(user)
-        if not loaded.model.scorer.is_fast:  # it would hold up the other requests
-            answer = (await asyncio.to_thread(answers, loaded, [user], k))[0]
+    async def recommend(self, served: ServedModel, user: Any, k: int) -> Answer:
+        loop, served = asyncio.get_running_loop(), served.serving(user)
+        if not served.model.scorer.is_fast:  # it would hold up the other requests
+            answer = (await asyncio.to_thread(answers, served, [user], k))[0]
         else:
             if not self._waiting:
                 loop.call_soon(
                     self._flush
                 )  # after the requests that are already in hand, with no waiting for more
-            self._waiting[loaded, k].append((user, done := loop.create_future()))
+            self._waiting[served, k].append((user, done := loop.create_future()))
             answer = await done
-        if loaded.request.explore:
+        if served.request.explore:
             now = time()
             answer["list"] = name = f"L{int(now * 1000):x}{secrets.token_hex(8)}"
             slots = answer["items"]
@@ -48,9 +48,9 @@ class ListBatcher:
 
     def _flush(self) -> None:
         batches, self._waiting = self._waiting, defaultdict(list)
-        for (loaded, k), batch in batches.items():
+        for (served, k), batch in batches.items():
             try:
-                results: list[Any] = answers(loaded, [user for user, _ in batch], k)
+                results: list[Any] = answers(served, [user for user, _ in batch], k)
             except Exception as error:  # or these requests would wait for ever
                 results = [error] * len(batch)
             for (_, done), result in zip(batch, results, strict=True):
@@ -58,10 +58,10 @@ class ListBatcher:
                     done.set_exception(result) if isinstance(result, Exception) else done.set_result(result)
 
 
-def answers(loaded: ServedModel, users: list[Any], k: int) -> list[Answer]:
-    model, ids = loaded.model, loaded.item_ids
+def answers(served: ServedModel, users: list[Any], k: int) -> list[Answer]:
+    model, ids = served.model, served.item_ids
     codes = model.users.encode(users)
-    found = replace(loaded.request, k=k).found(users, codes)
+    found = replace(served.request, k=k).found(users, codes)
     items, cold = found["code"].tolist(), model.is_cold(codes[found["row"]], found["code"]).tolist()
     results: list[Answer] = [{"user": user, "items": []} for user in users]
     slots = []
@@ -73,7 +73,7 @@ def answers(loaded: ServedModel, users: list[Any], k: int) -> list[Answer]:
         slots.append(slot)
     extras = {name: found[name].tolist() for name in ("propensity", "random") if name in found}
     for name, values in (
-        extras | ({"title": [loaded.titles[item] for item in items]} if loaded.titles else {})
+        extras | ({"title": [served.titles[item] for item in items]} if served.titles else {})
     ).items():
         for slot, value in zip(slots, values, strict=True):
             slot[name] = value

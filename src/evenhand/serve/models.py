@@ -103,10 +103,10 @@ class ModelHolder:
         with self._lock:
             self.current = self.current and self._with_guests(self.current)
 
-    def _with_guests(self, loaded: ServedModel) -> ServedModel:
-        ratings = guest_ratings(loaded.model, self.store.guests())
-        guests = ServedModel.of(guest_model(loaded.model, ratings), self.options) if len(ratings) else None
-        return replace(loaded, guests=guests, guest_ratings=ratings)
+    def _with_guests(self, served: ServedModel) -> ServedModel:
+        ratings = guest_ratings(served.model, self.store.guests())
+        guests = ServedModel.of(guest_model(served.model, ratings), self.options) if len(ratings) else None
+        return replace(served, guests=guests, guest_ratings=ratings)
 
     def _stamp_now(self) -> Any:
         """Of every file, since a folder that is being copied may be whole only after its manifest arrives."""

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats, Ints, Mask
+from evenhand.arrays import Floats, Ints, Mask, Numbers
 from evenhand.data.log import Log
 from evenhand.errors import InputError
 from evenhand.io.reading import read
@@ -66,7 +66,7 @@ class World:
         return list(files)
 
 
-def pairs(user: Ints, item: Ints, **columns: Floats) -> pl.DataFrame:
+def pairs(user: Ints, item: Ints, **columns: Numbers) -> pl.DataFrame:
     return pl.DataFrame({"user": user, "item": item, **columns})
 
 

@@ -12,10 +12,9 @@ from evenhand.arrays import Floats, Ints
 from evenhand.data.social import Graph
 from evenhand.data.vocabulary import Vocabulary
 from evenhand.executor import threads
-from evenhand.io.frames import Frame, to_kind
+from evenhand.io.frames import Frame, Source, to_kind
 from evenhand.io.links import read_links
 from evenhand.io.roles import Roles
-from evenhand.io.table import Source
 from evenhand.kernels.graph.adjacency import Adjacency
 from evenhand.kernels.graph.skipgram import BLOCKS, sorted_pairs, train_cell
 from evenhand.kernels.graph.walks import walk
@@ -24,9 +23,9 @@ from evenhand.progress import track
 from evenhand.settings import Settings
 
 STEPS_PER_ROUND = 400_000  # of the walks; only this many are in memory at once
-LEAST_ROUNDS = 24
+LEAST_ROUNDS = 24  # so that the learning rate falls smoothly on a small graph too
 PARTS = 4  # of a round's walks, made side by side
-NOISE_PER_NODE = 8
+NOISE_PER_NODE = 8  # entries in the table of negatives; more would follow the visits more finely
 SMOOTHING = 3  # rounds of averaging with friends, which leave more of the circle and less of the walks' noise
 
 

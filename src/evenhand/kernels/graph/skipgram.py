@@ -13,8 +13,8 @@ from evenhand.arrays import Floats, Ints
 from evenhand.kernels.graph.walks import END, advance
 from evenhand.kernels.vectors import dot, load, prefetch, store
 
-BLOCKS = 16
-NEGATIVES = 5
+BLOCKS = 16  # of nodes; pairs of blocks that share none train side by side
+NEGATIVES = 5  # as in word2vec
 SHARED_BY = 16  # pairs in a row that use the same negatives, which then stay in the cache
 AHEAD = 6
 

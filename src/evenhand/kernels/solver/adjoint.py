@@ -96,6 +96,7 @@ class TrialSweep:
 
         mine, theirs = terms.everywhere[side], terms.everywhere[1 - side]
         crossed, my_sum, their_sum = (own.table.T * mine) @ adjoint, mine @ adjoint, theirs @ step.others
+        assert step.gram is not None
         misfit = own.table @ step.gram - terms.label * their_sum
         gradient.everywhere[side] += by_mass * theirs.sum() - _dots(adjoint, misfit)
         gradient.everywhere[1 - side] += by_mass @ mine - _dots(

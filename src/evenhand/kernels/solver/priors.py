@@ -9,7 +9,7 @@ import numpy as np
 
 from evenhand.arrays import Floats
 
-REGRESSION_STEPS = 6
+REGRESSION_STEPS = 6  # few, since the next sweep goes on from here
 
 
 @dataclass

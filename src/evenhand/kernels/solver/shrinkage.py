@@ -14,7 +14,7 @@ import numpy as np
 from evenhand.arrays import Floats
 
 FASTEST_CHANGE = 2.0  # per sweep, so that a column is not dropped before it has found its direction
-RIDGE_RANGE = (1e-3, 1e5)
+RIDGE_RANGE = (1e-3, 1e5)  # keeps a row's system well conditioned in float32
 
 
 @dataclass

@@ -13,7 +13,7 @@ from evenhand.kernels.memory import LANES, aligned_zeros, for_kernel, width_toke
 from evenhand.kernels.solver.grid import Block, Side
 from evenhand.kernels.solver.risk import AllPairs, Risk
 
-SUMMED_ROWS = 8192
+SUMMED_ROWS = 8192  # fixed, so that a sum does not depend on the threads
 
 
 def blank_table(height: int, factors: int, side: Side, dtype: Any = np.float32) -> Floats:

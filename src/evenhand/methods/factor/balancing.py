@@ -14,7 +14,7 @@ from evenhand.kernels.solver.grid import SIDES
 BATCHES = 6
 PAIRS = 256
 BLUR = 0.05  # of the mean cost
-SINKHORN_STEPS = 30
+SINKHORN_STEPS = 30  # the plan's columns then sum to 1 within a few percent
 
 
 def transport(cost: Floats) -> Floats:

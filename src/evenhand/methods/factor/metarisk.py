@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from evenhand.arrays import Floats, Ints
+from evenhand.arrays import Floats, Ints, sums_by
 from evenhand.data.levels import level_edges, level_of
 from evenhand.data.log import Log
 from evenhand.data.rows import Rows
@@ -101,16 +101,17 @@ class MetaRisk:
     ) -> Parameters:
         """From a loss's gradient `by` the terms, its gradient by the parameters."""
         (everywhere, pair), imputed, label = self._pairs(at), self.imputed(at), self.codes["label"]
-        observed, result = np.exp(at["pairs_observed"][0]), {}
+        observed = np.exp(at["pairs_observed"][0])
+        result: Parameters = {}
         by_weight = self.weights(at) * (by.quadratic * parabola[0] + by.linear * parabola[1])
         curved, pulled = pair * by.quadratic, pair * by.linear
         by_pair = curved * (observed - 1) + pulled * (observed * imputed - imputed[-1]).take(label)
         for name in (*SIDE_NAMES, "label_position"):
-            result[f"weight_{name}"] = np.bincount(self.codes[name], by_weight, len(at[f"weight_{name}"]))
+            result[f"weight_{name}"] = sums_by(self.codes[name], by_weight, len(at[f"weight_{name}"]))
         cells = result["weight_label_position"].reshape(len(self.label_values), -1)
         result["weight_label"], result["weight_position"] = cells.sum(axis=1), cells.sum(axis=0)
         for side, name in enumerate(SIDE_NAMES):
-            own = np.bincount(self.codes[name], by_pair, len(everywhere[side]))
+            own = sums_by(self.codes[name], by_pair, len(everywhere[side]))
             result[f"pairs_{name}"] = own + by.everywhere[side] * everywhere[side]
             for kind in ("weight", "pairs"):
                 result[f"{kind}_{name}_slope"] = np.array([result[f"{kind}_{name}"] @ self.counts[name]])

@@ -18,7 +18,7 @@ from evenhand.data.log import BaseLog
 
 Owner: TypeAlias = Literal["user", "item", "context"]
 OWNERS: tuple[Owner, ...] = ("user", "item", "context")
-MOST_LIST_SLOTS = 8
+MOST_LIST_SLOTS = 8  # every row pays for the longest list
 SLOT_FIELD = "\0position"
 
 
@@ -38,8 +38,9 @@ class Layout(BaseModel, frozen=True):
         placed, first = [], 0
         for owner, ids in zip(OWNERS, (*log.shape, None), strict=True):
             frame = frames[owner]
-            for field in [*[None] * (ids is not None), *Encoder.learn(frame).fields]:
-                size = 1 + (ids or 0 if field is None else field.size)
+            features = Encoder.learn(frame).fields
+            for field in features if ids is None else (None, *features):
+                size = 1 + (ids or 0) if field is None else 1 + field.size
                 slots = 1 if field is None or frame is None else _slots_of(field, frame[field.name])
                 placed.append(Placed(owner=owner, field=field, first=first, size=size, slots=slots))
                 first += size

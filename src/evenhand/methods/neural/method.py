@@ -74,13 +74,9 @@ class ClickMethod(Method):
     @field_validator("hidden", mode="before")
     @classmethod
     def _widths(cls, given: Any) -> Any:
-        return (
-            given.replace("-", ",").split(",")
-            if isinstance(given, str)
-            else [given]
-            if isinstance(given, int)
-            else given
-        )
+        if isinstance(given, str):
+            return given.replace("-", ",").split(",")
+        return [given] if isinstance(given, int) else given
 
     @field_serializer("backbone", when_used="json")
     def _named(self, backbone: Any) -> str:
@@ -205,7 +201,8 @@ class ClickMethod(Method):
             "item": things,
             "context": self.context(log.subsample if isinstance(log, ShardedLog) else log.local().rows),
         }
-        layout, tables = Layout.of(log, frames), {}
+        layout = Layout.of(log, frames)
+        tables: dict[str, Any] = {}
         owners: tuple[Owner, Owner] = "user", "item"
         for owner, counts in zip(owners, (log.user_counts, log.item_counts), strict=True):
             codes = np.append(np.arange(len(counts)), -1)

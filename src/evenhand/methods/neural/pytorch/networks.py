@@ -9,7 +9,7 @@ from typing import Any
 from evenhand.methods.neural.pytorch.backbones import MLP, backbone
 from evenhand.methods.pytorch.runtime import Tensor, functional, nn, torch
 
-LEAST_PROPENSITY = 0.02
+LEAST_PROPENSITY = 0.02  # so that no row weighs more than 50
 
 
 @dataclass(frozen=True)

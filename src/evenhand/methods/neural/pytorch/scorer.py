@@ -23,7 +23,7 @@ from evenhand.model.link import Link
 from evenhand.model.registry import own_code
 from evenhand.model.scorer import State
 
-SCORED_AT_ONCE = 8192
+SCORED_AT_ONCE = 8192  # so that the layers stay in the cache
 # Means over so many are within a tenth of the logits' own spread, and cost little.
 REFERENCE_ITEMS = 128
 REFERENCE_USERS = 1000
@@ -157,7 +157,7 @@ class ClickScorer(BatchScorer):
         return spec, arrays
 
     @classmethod
-    def restore(cls, spec: dict[str, Any], arrays: dict[str, Floats]) -> ClickScorer:
+    def restore(cls, spec: dict[str, Any], arrays: dict[str, Any]) -> ClickScorer:
         settings = spec["network"] | {"backbone": spec["network"]["backbone"] or own_code().backbone}
         if settings["backbone"] is None:
             raise InputError(

@@ -17,7 +17,7 @@ from evenhand.methods.neural.pytorch.networks import Labels, Single
 from evenhand.methods.pytorch.runtime import Tensor, nn, torch
 from evenhand.progress import track
 
-JUDGED_AT_ONCE = 16_384
+JUDGED_AT_ONCE = 16_384  # bounds the memory of the held-out loss
 SLOWDOWN = 0.35  # of the learning rates, after an epoch that brings nothing
 
 
