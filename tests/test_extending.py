@@ -88,7 +88,7 @@ def test_loading_imports_nothing_and_says_what_it_needs(log, tmp_path):
         True,
     )
     plugin = Path(__file__).with_name("own_method.py")
-    listed = subprocess.run([*start, "--plugin", plugin, *rest], capture_output=True, text=True)
+    listed = subprocess.run([*start, *rest, "--plugin", plugin], capture_output=True, text=True)
     assert (listed.returncode, len(listed.stdout.splitlines())) == (0, 11)
 
 
@@ -158,6 +158,27 @@ def test_a_missing_capability_is_named(log, tmp_path):
         with pytest.raises(eh.InputError, match=message):
             ask()
     assert list(tmp_path.iterdir()) == []
+
+
+def test_each_row_is_scored_in_its_own_context():
+    @dataclass
+    class DeviceScorer(eh.Scorer):
+        def score(self, query, items):
+            return np.full(len(items), 0.9 if query.context["device"].item() == "phone" else 0.1)
+
+    class Device(eh.Method):
+        def fit_scorer(self, data):
+            return DeviceScorer()
+
+    rows = {"user": [1, 1, 1], "item": [1, 2, 1], "device": ["phone", "desk", "desk"], "click": [1, 0, 0]}
+    model = Device().fit(eh.read(rows, columns={"feature": "device"}))
+    assert model.score(rows)["score"].to_list() == [0.9, 0.1, 0.1]
+
+
+@pytest.mark.parametrize("field", [{1: 2.0}, np.array(["a"]), np.array(1.0), [np.ones(2)]])
+def test_a_field_that_would_change_is_not_saved(field):
+    with pytest.raises(eh.InputError, match="'means' would not come back"):
+        TasteScorer(field, np.ones(1), []).state()
 
 
 def test_our_names_cannot_be_taken():

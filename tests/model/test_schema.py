@@ -40,6 +40,11 @@ def test_one_star_is_no_click(saved):
     assert scores_of(guest, -1).mean() < scores_of(guest, -2).mean()
 
 
+def test_rows_with_no_rating_are_not_taken_for_one_star(rating_world):
+    with pytest.raises(eh.InputError, match="must hold ratings"):
+        eh.Naive(factors=2).fit(rating_world.log()).fold_in({"user": [-1], "item": [1]})
+
+
 def test_fold_in_knows_the_positions(click_world):
     rows = click_world.tables["log"].with_columns(position=10 * pl.col("position"))
     model = eh.Position(factors=4).fit(rows)

@@ -60,3 +60,18 @@ def test_auto_is_not_misled_by_raw_clicks(click_world):
         for m in (study.model, eh.Naive().fit(study.log))
     ]
     assert errors[0] < errors[1] / 2
+
+
+@pytest.mark.parametrize("method", [eh.IPS(), eh.DR()], ids=lambda one: one.name)
+def test_a_sample_from_the_top_slot_does_not_correct_for_position_twice(world, method):
+    drawn = world.test.sample(4000, seed=0)
+    sample = drawn.select("user", "item", click=pl.col("truth") > np.random.default_rng(0).random(4000))
+    scores = method.fit(eh.read(world.tables["log"], random=sample)).score(world.test)["score"]
+    assert scores.mean() == pytest.approx(world.test["truth"].mean(), rel=0.15)
+
+
+def test_rows_that_lack_the_top_slot_are_judged_in_their_own_slots(world):
+    rows = world.tables["log"].with_columns(time=pl.col("list"))
+    model = eh.Position().fit(rows.filter(pl.col("list") < 10_000))
+    later = rows.filter(pl.col("list") >= 10_000, pl.col("position") >= 3)
+    assert eh.evaluate(model, later, metrics="bias").get("bias").value == pytest.approx(0, abs=0.01)

@@ -32,7 +32,7 @@ class ListAudit:
     long_tail_share: float  # of the recommendations, outside the most popular fifth of the items
     by_cohort: list[dict[str, Any]]
     by_category: list[dict[str, Any]]
-    error_from: str  # the rows behind each `mse`
+    error_from: str  # the rows behind each `mse`; empty if only the scores' order has a meaning
     trade_off: list[dict[str, float]]  # along the popularity dial
 
     def to_dict(self) -> dict[str, Any]:
@@ -109,7 +109,7 @@ def _errors(model: Model, data: PreparedLog) -> tuple[Any, Floats, str]:
     log = data.log
     source, rows = ModelScores(model, data), log.random or log.subsample
     if source.scale_doubt or (log.schema.has_only_positives and log.random is None):
-        return rows, np.full(len(rows), np.nan), "no rows, since only the order of these scores has a meaning"
+        return rows, np.full(len(rows), np.nan), ""
     fresh = ~source.trained_on(rows).rows
     rows, name = rows.take(fresh) if fresh.any() else rows, "random sample" if log.random else "log"
     return (

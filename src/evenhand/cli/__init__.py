@@ -12,7 +12,7 @@ import typer
 from evenhand import __version__
 from evenhand.cli import audit, demo, evaluate, fit, group, predict, serve, simulate
 from evenhand.cli.outputs import guarded
-from evenhand.cli.plugins import import_plugin
+from evenhand.cli.plugins import import_plugin, moved_to_front
 from evenhand.cli.terminal import progress_bars, remark
 from evenhand.errors import DataWarning, InputError
 
@@ -81,6 +81,7 @@ def run(arguments: list[str]) -> None:
     def show(message: Any, *_: Any, **__: Any) -> None:
         remark(f"Warning: {message}")
 
+    arguments = moved_to_front(arguments)
     try:
         with warnings.catch_warnings(), progress_bars():
             warnings.simplefilter("always", DataWarning)

@@ -53,7 +53,7 @@ def audit(
         say(
             f"\nThe model's top {lists.k}: {lists.amplification:.2f} times as popular as the log's items; coverage "
             f"{lists.coverage:.0%}; Gini {lists.gini:.2f}; long tail {lists.long_tail_share:.0%}. "
-            f"Errors are from {lists.error_from}."
+            f"{f'Errors are from {lists.error_from}.' if lists.error_from else ''}"
         )
         for table in filter(None, (lists.by_cohort, lists.by_category)):
             say()

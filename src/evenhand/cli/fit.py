@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from evenhand.cli import options as o
+from evenhand.cli import plugins
 from evenhand.cli.terminal import say, show_json, show_table, write_report
 from evenhand.errors import command
 from evenhand.io.model_files import REPORT
@@ -70,7 +71,9 @@ def fit(
         return show_json(study.to_dict() | {"out": str(out)})
     show_study(study)
     user = data.users.ids[int(data.subsample.user[0])]
-    return say(f"Saved the model. Next: {command('evenhand', 'recommend', out, '--for', user)}")
+    return say(
+        f"Saved the model. Next: {command('evenhand', *plugins.given, 'recommend', out, '--for', user)}"
+    )
 
 
 def show_study(study: Study) -> None:

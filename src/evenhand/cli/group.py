@@ -78,7 +78,7 @@ def group(
     if clash := own.keys() & {*given, "k", "rule", "members", "veto", "weights", "tastes", "ledger"}:
         raise InputError(f"--set is for the rule's own settings. {min(clash)} has an option of its own.")
     plan = groups.plan(
-        load(model) if model else scores,
+        load(model) if model else Path(scores or ""),
         k,
         members=None
         if members is None

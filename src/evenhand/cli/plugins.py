@@ -7,8 +7,25 @@ from pathlib import Path
 
 from evenhand.errors import InputError
 
+given: list[str] = []  # by the command that is running, so that a suggested command can repeat them
+
+
+def moved_to_front(arguments: list[str]) -> list[str]:
+    """The arguments with every --plugin before the command, where the parser expects it."""
+    given.clear()
+    rest, words = [], iter(arguments)
+    for word in words:
+        option, has_value, value = word.partition("=")
+        if option == "--plugin":
+            given.extend([option, value if has_value else next(words, "")])
+        else:
+            rest.append(word)
+    return [*given, *rest]
+
 
 def import_plugin(name: str) -> None:
+    if not name:
+        raise InputError("--plugin takes the name of a module, or of a .py file.")
     if name.endswith(".py"):
         path = Path(name).expanduser()
         if not path.is_file():

@@ -73,6 +73,14 @@ class ModelScores:
         """The outcome that the model expects, which is what an error is taken from."""
         own = self.translated(rows)
         slots = own.position if self.uses_own_curve else None
+        if (
+            slots is None
+            and own.position is not None
+            and self.model.scorer.knows_slots
+            and (curve := self.data.curve)
+        ):
+            # This log's curve counts from its own best slot, which need not be the model's.
+            slots = np.full(len(rows), self.model.schema.slot_codes(self.log.schema)[curve.best])
         return self.model.scorer.expect(self.model.queries(own.user, rows.context), own.item, slots)
 
     def trained_on(self, rows: Rows) -> Overlap:

@@ -234,6 +234,10 @@ def _rows(events: Events, log: Log, notes: list[str], *, is_random_sample: bool)
     if is_random_sample and "outcome" not in numbers:
         raise InputError(f"{events.where} has no outcome column. A random sample needs the dislikes too.")
     outcome = numbers.pop("outcome", None)
+    if outcome is None and log.schema.has_ratings:
+        raise InputError(
+            f"{events.where} must hold ratings, but has no such column. Give it one named 'rating'."
+        )
     if outcome is None:
         outcome = np.ones(len(events.ids["item"].which), np.float32)
     elif threshold is not None:

@@ -111,7 +111,7 @@ class BatchScorer(Scorer):
 
 @dataclass(frozen=True, eq=False)
 class QueryByQuery(BatchScorer):
-    """A plain scorer, asked once for each user. It never meets an id that its training log lacked."""
+    """A plain scorer, asked once for each user and context. It never meets an id that its training log lacked."""
 
     kind: ClassVar[str] = "plain"
 
@@ -124,29 +124,25 @@ class QueryByQuery(BatchScorer):
         object.__setattr__(self, "details", self.inner.details)
 
     def score_pairs(self, queries: Queries, items: Ints) -> Floats:
-        scores = np.empty(len(items))
-        for rows in grouped(queries.users):
-            scores[rows] = self._scores(queries.take(rows), items[rows])
+        scores, context = np.empty(len(items)), queries.context
+        occasions = queries.users
+        if context is not None and len(context) > 1:
+            occasions = context.with_columns(pl.Series("\0user", queries.users)).hash_rows().to_numpy()
+        for rows in grouped(occasions):
+            scores[rows] = self._scores(queries.take(rows[:1]), items[rows])
         return scores
 
-    def _scores(self, queries: Queries, items: Ints) -> Floats:
-        """For queries of one user."""
-        count, user = self.known_items or queries.item_count, int(queries.users[0])
-        history = queries.seen.take(queries.users[:1]).items
+    def _scores(self, single: Queries, items: Ints) -> Floats:
+        count, user = self.known_items or single.item_count, int(single.users[0])
+        history = single.seen.take(single.users).items
         code = user if self.user_codes is None or user < 0 else int(self.user_codes[user])
-        query = Query(code if code >= 0 else None, history[history < count], queries.context)
-        is_known = (items >= 0) & (items < count)
-        if is_known.all():
-            return self._checked(query, items)
-        scores, known = np.empty(len(items)), np.flatnonzero(is_known)
-        if len(known):
-            scores[known] = self._checked(replace(query, context=queries.take(known).context), items[known])
-        reference = np.arange(0, count, 1 + count // REFERENCE_ITEMS, dtype=np.int32)
-        unknown = np.flatnonzero(~is_known)
-        # With a context, each unknown item stands on an occasion of its own.
-        for rows in [unknown] if queries.context is None else list(unknown[:, None]):
-            context = None if queries.context is None else queries.take(rows).context
-            scores[rows] = self._checked(replace(query, context=context), reference).mean()
+        query = Query(code if code >= 0 else None, history[history < count], single.context)
+        scores, is_known = np.empty(len(items)), (items >= 0) & (items < count)
+        if is_known.any():
+            scores[is_known] = self._checked(query, items[is_known])
+        if not is_known.all():
+            reference = np.arange(0, count, 1 + count // REFERENCE_ITEMS, dtype=np.int32)
+            scores[~is_known] = self._checked(query, reference).mean()
         return scores
 
     def _checked(self, query: Query, items: Ints) -> Floats:

@@ -55,7 +55,8 @@ class ExportsOnnx(Protocol):
 _IF_MISSING: dict[type, str] = {
     HasItemVectors: "This model has no item vectors to compare. Give its scorer an item_vectors method.",
     HasFactors: "This model's score is no dot product, so it has no factors. Export a click model as .onnx.",
-    FoldsIn: "This model cannot fold in a user, as factor models can. Pass the user's features, or fit again.",
+    FoldsIn: "This model cannot fold in a user. Pass the user's features, or fit again. A scorer of your own can, "
+    "if it sets needs_only_history.",
     HasUncertainty: "This model does not state its uncertainty. Factor models do.",
     HasSocialPart: "This model did not use a social graph. Fit one with --social and --method denc.",
     HasHabits: "Only OrDA and centred click models separate habit. Fit one with --method orda.",

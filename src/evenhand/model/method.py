@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, get_args
 
 from pydantic import Field
 
@@ -17,6 +17,7 @@ from evenhand.model.batch import BatchScorer, in_batches
 from evenhand.model.combined import calibrated
 from evenhand.model.model import Model
 from evenhand.model.prepared import PreparedLog
+from evenhand.model.registry import method_class
 from evenhand.model.scorer import Scorer
 from evenhand.settings import Settings
 
@@ -40,6 +41,8 @@ class Method(Settings):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls.name = vars(cls).get("name", cls.__name__.lower())
+        if isinstance(cls.reads, str) or not set(cls.reads) <= set(get_args(Feedback)):
+            raise InputError(f"{cls.__name__}.reads must be a tuple of some of {get_args(Feedback)}.")
 
     def fit(self, log: Log | Source) -> Model:
         """One plain fit with these settings. `evenhand.fit` also tunes them."""
@@ -93,6 +96,18 @@ class Method(Settings):
             if not any((trial := self.changed(**variant | self.given())).equals(one) for one in trials):
                 trials.append(trial)
         return trials
+
+
+def as_method(given: object) -> Method:
+    """From a method or its name."""
+    if isinstance(given, str):
+        return method_class(given)()
+    if isinstance(given, Method):
+        return given
+    if isinstance(given, type) and issubclass(given, Method):
+        raise InputError(f"Pass a method, not its class: {given.__name__}().")
+    hint = " Wrap an estimator as evenhand.Estimator(estimator)." if hasattr(given, "fit") else ""
+    raise InputError(f"A method is a name or an evenhand.Method, not {type(given).__name__}.{hint}")
 
 
 def learns_from_sample(method: Method, log: BaseLog) -> bool:

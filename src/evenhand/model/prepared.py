@@ -53,17 +53,17 @@ class PreparedLog:
     def propensities(self, source: PropensityChoice = "auto", clip: float | None = None) -> Propensities:
         """Each row's chance of being in the log, by default from the best source that the log supports."""
         if (source, clip) not in self._propensities:
-            curve = self.curve if source == "position" else None
-            self._propensities[source, clip] = propensities(self.log, source, clip, curve)
+            self._propensities[source, clip] = propensities(self.log, source, clip, self._whole._fit_curve)
         return self._propensities[source, clip]
 
     @property
     def curve(self) -> Curve | None:
         """The position curve, or None if the log has no clicks by position."""
-        whole = self._whole
-        if whole._curve is None and self.log.schema.has_slots:
-            whole._curve = fit_curve(whole.log)
-        return whole._curve if self.log.schema.has_slots else None
+        return self._whole._fit_curve() if self.log.schema.has_slots else None
+
+    def _fit_curve(self) -> Curve:
+        self._curve = self._curve or fit_curve(self.log)
+        return self._curve
 
     @property
     def fitted_curve(self) -> Curve | None:

@@ -26,7 +26,7 @@ class Query:
 
     user: int | None  # the user's code in the training log, or None for anybody else
     history: Ints  # the codes of the items that they rated or clicked
-    context: pl.DataFrame | None = None  # the log's own features: one row, or one for each item
+    context: pl.DataFrame | None = None  # one row of the log's named features, if any were given
 
 
 class Scorer(ABC):
@@ -50,20 +50,30 @@ class Scorer(ABC):
 
     def state(self) -> State:
         """All that is needed to restore it: a dictionary that JSON can hold, and named arrays."""
-        cure = "Make it a dataclass of arrays and plain values, or write its state and restore methods."
+        cure = "Make it a dataclass of arrays of numbers and of values that JSON can hold, or write state and restore."
         if not is_dataclass(self):
             raise InputError(f"{self.kind} cannot be saved. {cure}")
         values = {one.name: getattr(self, one.name) for one in fields(self) if one.init}
         arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
         plain = {name: value for name, value in values.items() if name not in arrays}
-        try:
-            return json.loads(json.dumps(plain, default=np.generic.item)), arrays
-        except TypeError as error:
-            raise InputError(
-                f"{self.kind} cannot be saved, since a field is no plain value. {cure}"
-            ) from error
+        for name, value in values.items():
+            if not _can_be_saved(value, is_field=True):
+                raise InputError(
+                    f"{self.kind} cannot be saved, since its field {name!r} would not come back the same. {cure}"
+                )
+        return json.loads(json.dumps(plain, default=np.generic.item)), arrays
 
     @classmethod
     def restore(cls, spec: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Self:
         """The scorer whose `state` this was."""
         return cls(**spec, **arrays)
+
+
+def _can_be_saved(value: Any, *, is_field: bool = False) -> bool:
+    if isinstance(value, np.ndarray):
+        return is_field and value.ndim > 0 and value.dtype.kind in "biuf"
+    if isinstance(value, dict):  # JSON would turn any other key into text
+        return all(isinstance(key, str) and _can_be_saved(inner) for key, inner in value.items())
+    if isinstance(value, list | tuple):
+        return all(map(_can_be_saved, value))
+    return value is None or isinstance(value, str | int | float | np.number | np.bool_)

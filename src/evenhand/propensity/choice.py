@@ -1,6 +1,7 @@
 """The sources of propensities, and the best one for a log."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Literal, TypeAlias
 
 from evenhand.arrays import Floats
@@ -21,12 +22,12 @@ def _logged_chance(rows: Rows) -> Floats:
     return rows.propensity
 
 
-_SOURCES: dict[str, tuple[Callable[[BaseLog], Chance], Evidence]] = {
-    "logged": (lambda _: _logged_chance, "logged propensities"),
-    "naive_bayes": (naive_bayes, "random sample"),
-    "logistic": (logistic, "estimated propensities"),
-    "position": (lambda log: fit_curve(log).click_chance(), "estimated propensities"),
-    "popularity": (popularity, "estimated propensities"),
+_EVIDENCE: dict[str, Evidence] = {
+    "logged": "logged propensities",
+    "naive_bayes": "random sample",
+    "logistic": "estimated propensities",
+    "position": "estimated propensities",
+    "popularity": "estimated propensities",
 }
 
 
@@ -41,15 +42,25 @@ def best_source(log: BaseLog) -> PropensityChoice:
 
 
 def propensities(
-    log: BaseLog, source: PropensityChoice = "auto", clip: float | None = None, curve: Curve | None = None
+    log: BaseLog,
+    source: PropensityChoice = "auto",
+    clip: float | None = None,
+    curve: Callable[[], Curve] | None = None,
 ) -> Propensities:
     """Each row's chance of being in the log. Chances below `clip` are raised to it (see `safe_floor`).
 
-    `curve` is the log's position curve, if that has been fitted already.
+    `curve` gives the log's position curve, if that need not be fitted again.
     """
     name = best_source(log) if source == "auto" else source
-    if name not in _SOURCES:
-        raise unknown_name("source of propensities", name, _SOURCES)
-    estimate, evidence = _SOURCES[name]
-    chance = curve.click_chance() if curve and name == "position" else estimate(log)
-    return Propensities.of(name, evidence, chance, log, clip)
+    if name not in _EVIDENCE:
+        raise unknown_name("source of propensities", name, _EVIDENCE)
+    if curve is None or not log.schema.has_slots:
+        curve = partial(fit_curve, log)
+    estimators: dict[str, Callable[[], Chance]] = {
+        "logged": lambda: _logged_chance,
+        "naive_bayes": lambda: naive_bayes(log, curve().examination if log.schema.has_slots else ()),
+        "logistic": lambda: logistic(log),
+        "position": lambda: curve().click_chance(),
+        "popularity": lambda: popularity(log),
+    }
+    return Propensities.of(name, _EVIDENCE[name], estimators[name](), log, clip)

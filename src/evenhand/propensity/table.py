@@ -20,7 +20,7 @@ def weights(
     Given a path or a frame (and `read`'s other arguments), all of its columns are kept.
     """
     data = as_log(log if isinstance(log, Log) else read(log, **tables))
-    rows = weighted_rows(data, propensities(data, propensity, clip), None if data is log else log)
+    rows = weighted_rows(data, propensities(data, propensity, clip), None if isinstance(log, Log) else log)
     index = data.row_labels
     return to_kind(
         rows, data.kind, index if index is None or data.rows.origin is None else index[data.rows.origin]

@@ -15,7 +15,7 @@ from evenhand.group.planning import plan
 from evenhand.io.frames import Source
 from evenhand.io.reading import read
 from evenhand.model.loading import load
-from evenhand.model.method import Method
+from evenhand.model.method import Method, as_method
 from evenhand.model.model import Model
 
 USERS = (0, 7, 21)
@@ -29,6 +29,7 @@ def check_method(method: Method, **loading: Any) -> None:
     agree with them. Newcomers get a fallback, saving changes nothing, and a group can be planned for.
     `loading` holds any arguments that `load` needs.
     """
+    method = as_method(method)
     for feedback in method.reads:
         for promise, holds in _promises(method, example_log(feedback), loading):
             if not holds:

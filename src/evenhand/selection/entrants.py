@@ -10,9 +10,9 @@ from typing import Any, Literal, TypeAlias, get_args, get_origin
 from evenhand.errors import InputError, unknown_name
 from evenhand.methods.factor.method import FactorMethod
 from evenhand.methods.factor.naive import Naive
-from evenhand.model.method import Method
+from evenhand.model.method import Method, as_method
 from evenhand.model.prepared import PreparedLog
-from evenhand.model.registry import method_class, methods
+from evenhand.model.registry import methods
 
 MethodChoice: TypeAlias = str | Method | Sequence[str | Method]
 
@@ -30,7 +30,7 @@ class Entrants:
     def of(cls, choice: MethodChoice, data: PreparedLog, settings: Mapping[str, Any]) -> Entrants:
         if isinstance(choice, str) and choice.lower() == "auto":
             return cls._suitable(data, settings)
-        given = [_as_method(one) for one in (choice if isinstance(choice, list | tuple) else [choice])]
+        given = [as_method(one) for one in (choice if isinstance(choice, list | tuple) else [choice])]
         if not given:
             raise InputError('The list of methods is empty. Name some, or pass "auto".')
         if len(given) == 1:
@@ -47,6 +47,10 @@ class Entrants:
     @classmethod
     def _suitable(cls, data: PreparedLog, settings: Mapping[str, Any]) -> Entrants:
         kinds = [kind for kind in methods().values() if kind is Naive or kind.suits(data)]
+        if (
+            not data.log.schema.has_only_positives
+        ):  # the error that chooses among the others cannot judge these
+            kinds = [kind for kind in kinds if not kind.order_only]
         _check_known(settings, kinds)
         willing = [kind for kind in kinds if kind is Naive or _allows(kind, settings)]
         return cls({kind.name: kind(**_taken(settings, kind)) for kind in willing}, None)
@@ -60,17 +64,6 @@ class Entrants:
     def only(self) -> Method | None:
         """The one method that the caller named, if that is all."""
         return self.by_label[self.listed[0]] if self.listed and len(self.listed) == 1 else None
-
-
-def _as_method(one: object) -> Method:
-    if isinstance(one, str):
-        return method_class(one)()
-    if isinstance(one, Method):
-        return one
-    if isinstance(one, type) and issubclass(one, Method):
-        raise InputError(f"Pass a method, not its class: {one.__name__}().")
-    hint = " Wrap an estimator as evenhand.Estimator(estimator)." if hasattr(one, "fit") else ""
-    raise InputError(f"A method is a name or an evenhand.Method, not {type(one).__name__}.{hint}")
 
 
 def _labelled(named: Sequence[Method]) -> dict[str, Method]:

@@ -68,10 +68,7 @@ class Study(Displayed):
             loss = Interval(-gain.value, -gain.high, -gain.low)
             change = f"worsens by {loss:.3g}" if gain.value < 0 else f"improves by {gain:.3g}"
             size = f"{self.metric} {change}"
-            members = dict.fromkeys(fit["method"] for fit in self.model.details.get("fits", ()))
-            chosen = (
-                f"an average of {', '.join(members)}" if self.chosen == "average" and members else self.chosen
-            )
+            chosen = self._chosen_in_words()
             if gain.low > 0:
                 sentence = f"Chose {chosen}, which beat the naive fit: {size} {grounds}."
             elif gain.high < 0:
@@ -79,6 +76,16 @@ class Study(Displayed):
             else:
                 sentence = f"Chose {chosen}, which did not clearly beat the naive fit: {size} {grounds}."
         return f"{sentence} {GUESSED}" if self.evidence == "estimated propensities" else sentence
+
+    def _chosen_in_words(self) -> str:
+        fits = [fit["method"] for fit in self.model.details.get("fits", ())]
+        if self.chosen != "average" or not fits:
+            return self.chosen
+        if len(set(fits)) > 1:
+            return f"an average of {', '.join(dict.fromkeys(fits))}"
+        if len(fits) > 1:
+            return f"an average of {len(fits)} fits of {fits[0]}"
+        return f"{fits[0]}, calibrated on the random sample" if self.evidence == "random sample" else fits[0]
 
     def __repr__(self) -> str:
         rows = (f"  {one.method:<12}{one.estimate:#.4g}" for one in self.candidates if one.estimate)

@@ -10,9 +10,10 @@ from evenhand.model.registry import register
 
 @register
 class Calibrated(Naive):
-    """The naive fit, with its scores mapped to the outcomes of the random sample. No list changes.
+    """The naive fit, with its scores mapped to the outcomes of the random sample.
 
-    Any method takes `calibrate=True` to the same end.
+    That reorders nothing, but the fit leaves out any logged rows that the sample repeats. Any method takes
+    `calibrate=True` to the same end.
     """
 
     turn: ClassVar[int] = 10

@@ -35,6 +35,10 @@ class Estimator(Method):
     def __init__(self, estimator: Any, **settings: Any) -> None:
         if isinstance(estimator, type) or not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
             raise InputError("Pass an estimator object that has fit and predict, as in Estimator(Ridge()).")
+        if hasattr(estimator, "decision_function") and not hasattr(estimator, "predict_proba"):
+            raise InputError(
+                f"{type(estimator).__name__} gives no probabilities. Use a classifier that does, or a regressor."
+            )
         settings["estimator"] = estimator
         super().__init__(**settings)
 
