@@ -29,6 +29,8 @@ from .methods.factor.ordinal import Ordinal as Ordinal
 from .methods.factor.pooled import Pooled as Pooled
 from .methods.factor.position import Position as Position
 from .methods.factor.wmf import WMF as WMF
+from .methods.neighbours.neighbours import Neighbours as Neighbours
+from .methods.neighbours.popular import Popular as Popular
 from .methods.neural.deepfm import DeepFM as DeepFM
 from .methods.neural.escm2 import ESCM2 as ESCM2
 from .methods.neural.esmm import ESMM as ESMM

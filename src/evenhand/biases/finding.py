@@ -23,6 +23,7 @@ class Finding:
     size: Interval | None = None
     negligible: float | None = None
     evidence: dict[str, Any] = field(default_factory=dict, repr=False)  # for the report's charts
+    true_mean: tuple[float, float] | None = None  # the range that a log of ratings with no sample allows
 
     def to_dict(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if key != "evidence"}

@@ -108,7 +108,9 @@ def audit_lists(model: Model, data: PreparedLog, k: int = 10) -> ListAudit:
 def _errors(model: Model, data: PreparedLog) -> tuple[Any, Floats, str]:
     log = data.log
     source, rows = ModelScores(model, data), log.random or log.subsample
-    if source.scale_doubt or (log.schema.has_only_positives and log.random is None):
+    if source.scale_doubt or (
+        log.schema.has_only_positives and (log.random is None or log.sample_has_only_positives)
+    ):
         return rows, np.full(len(rows), np.nan), ""
     fresh = ~source.trained_on(rows).rows
     rows, name = rows.take(fresh) if fresh.any() else rows, "random sample" if log.random else "log"

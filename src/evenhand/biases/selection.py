@@ -1,8 +1,12 @@
 """Selection: the log's outcomes differ from those of pairs drawn at random."""
 
+from dataclasses import replace
+from typing import Literal
+
 import numpy as np
 
 from evenhand.biases.finding import Finding, Question
+from evenhand.biases.tilt import tilt, true_means
 from evenhand.data.levels import level_edges, level_of
 from evenhand.data.log import Log
 from evenhand.evaluation import estimators
@@ -10,6 +14,10 @@ from evenhand.evaluation.intervals import Interval, units_of
 
 QUESTION = Question("selection", "evenhand fit LOG --random SAMPLE --out model")
 NEGLIGIBLE = 0.05  # about the least shift that a sample of 1,000 rows can show
+NEGLIGIBLE_TILT = (
+    0.4  # over the whole scale: the best rating is then 1.5 times as likely to be logged as the worst
+)
+SAMPLE = "About 1,000 outcomes of items assigned at random (--random)."
 
 
 def selection(log: Log) -> Finding:
@@ -19,10 +27,7 @@ def selection(log: Log) -> Finding:
             "Positives alone have no outcomes to compare.", "Ratings, or impressions with no click."
         )
     if log.random is None and (rows.propensity is None or not log.schema.has_ratings):
-        return QUESTION.unknown(
-            "Whether the outcome itself decides what gets logged cannot be seen from the log alone.",
-            "About 1,000 outcomes of items assigned at random (--random).",
-        )
+        return _from_the_log_alone(log)
     fair = log.random or rows
     chance = np.ones(len(fair)) if log.random else np.asarray(rows.propensity, float)
     edges = level_edges(np.concatenate([rows.outcome, fair.outcome]))
@@ -64,3 +69,26 @@ def selection(log: Log) -> Finding:
         log=own.tolist(),
         fair=true.tolist(),
     )
+
+
+def _from_the_log_alone(log: Log) -> Finding:
+    """It can be found, but never ruled out: people may also choose by a liking that no model foresees."""
+    size = tilt(log) if log.schema.has_ratings and log.schema.has_users else None
+    if size is None:
+        why = "Whether the outcome itself decides what gets logged cannot be seen from this log alone."
+        return QUESTION.unknown(why, SAMPLE)
+    negligible, (least, most) = NEGLIGIBLE_TILT / float(np.ptp(log.scale)), true_means(log, size)
+    is_found = size.low > negligible
+    own = float(log.subsample.outcome.mean())
+    allowed = min(least, own), max(most, own)
+    sentence = (
+        f"People {'meet' if is_found else 'do not clearly meet'} the items that they are predicted to like. The log's "
+        f"mean rating is {own:.3g}. That of all pairs is {least:.3g} to {most:.3g} if only the rating and each user's "
+        "and item's own rate decide what is logged."
+    )
+    if is_found:
+        sentence += f" If friends or filters also steer people, it may be anywhere up to {allowed[1]:.3g}."
+    measure = "the log of how many times as likely a pair is to be rated, for each point that it would get"
+    status: Literal["found", "unknown"] = "found" if is_found else "unknown"
+    finding = Finding(QUESTION.bias, status, sentence, QUESTION.command, SAMPLE, measure, size, negligible)
+    return replace(finding, true_mean=allowed)

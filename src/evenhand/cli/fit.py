@@ -84,6 +84,12 @@ def show_study(study: Study) -> None:
             ["method", f"{study.metric} (95% interval)", "gain over naive", "chosen"],
             [(c.method, c.estimate, c.gain, c.method == study.chosen) for c in study.candidates],
         )
+    if lists := study.lists:
+        headers = ["lists", f"{lists.logged_metric} as logged", f"{lists.debiased_metric} debiased"]
+        shown = [0, 1, 2] if lists.logged_metric else [0, 2]
+        rows = [(name, *figures) for name, figures in lists.figures.items()]
+        say()
+        show_table([headers[n] for n in shown], [[row[n] for n in shown] for row in rows])
     say(f"\n{study.verdict}")
     if chances := study.model.details.get("propensities"):
         say(in_words(chances))

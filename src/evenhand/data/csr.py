@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evenhand.arrays import Ints, Mask
+from evenhand.arrays import Floats, Ints, Mask, sums_by
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,8 @@ class CSRIndex:
 
     def take(self, users: Ints) -> CSRIndex:
         """The lists of these users. An unknown user's is empty."""
-        counts = np.where(users >= 0, self.starts[users + 1] - self.starts[users], 0)
-        starts = np.concatenate([[0], np.cumsum(counts)])
-        return CSRIndex(
-            starts, self.items[np.repeat(self.starts[users] - starts[:-1], counts) + np.arange(starts[-1])]
-        )
+        starts, entries = _entries(self.starts, users)
+        return CSRIndex(starts, self.items[entries])
 
     def merged(self, other: CSRIndex) -> CSRIndex:
         if not len(other.items):
@@ -60,6 +58,50 @@ class CSRIndex:
                 low += step * ((low + step < end) & (self.items[np.minimum(low + step, end - 1)] <= wanted))
             found[rows] = (low < end) & (self.items[np.minimum(low, end - 1)] == wanted)
         return found
+
+
+@dataclass(frozen=True)
+class WeightedCSR:
+    """A compressed sparse row matrix: for each row, some items in any order, each with a value."""
+
+    starts: Ints
+    items: Ints
+    values: Floats
+
+    @classmethod
+    def stacked(cls, parts: Sequence[WeightedCSR]) -> WeightedCSR:
+        starts = np.concatenate([[0], np.cumsum(np.concatenate([np.diff(part.starts) for part in parts]))])
+        return cls(
+            starts,
+            np.concatenate([part.items for part in parts]),
+            np.concatenate([part.values for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def index(self) -> CSRIndex:
+        return CSRIndex(self.starts, self.items)
+
+    def take(self, rows: Ints) -> WeightedCSR:
+        """These rows. A row of −1 is empty."""
+        starts, entries = _entries(self.starts, rows)
+        return WeightedCSR(starts, self.items[entries], self.values[entries])
+
+    def row_sums(self, values: Floats | None = None) -> Floats:
+        """Of its values, or of others in their place."""
+        return sums_by(self.index.owners, self.values if values is None else values, len(self))
+
+    def scaled(self, by_row: Floats) -> WeightedCSR:
+        return replace(self, values=self.values * by_row.astype(np.float32).repeat(np.diff(self.starts)))
+
+
+def _entries(starts: Ints, rows: Ints) -> tuple[Ints, Ints]:
+    """The starts of these rows once they are put side by side, and the places of their entries."""
+    counts = np.where(rows >= 0, starts[rows + 1] - starts[rows], 0)
+    new = np.concatenate([[0], np.cumsum(counts)])
+    return new, np.repeat(starts[rows] - new[:-1], counts) + np.arange(new[-1])
 
 
 def pair_keys(first: Ints, second: Ints) -> Ints:

@@ -102,6 +102,11 @@ class BaseLog(ABC):
     def anonymous(self) -> bool:
         return not self.schema.has_users
 
+    @property
+    def sample_has_only_positives(self) -> bool:
+        """Such a sample is a fair test of recall, and says nothing of how likely a positive is."""
+        return self.schema.has_only_positives and self.random is not None and bool(self.random.outcome.all())
+
     def encoded_profiles(self) -> list[tuple[Encoder, csr_array]]:
         """The encoder and the feature matrix of the users, and then of the items."""
         sides = zip((self.user_profiles, self.item_profiles), self.shape, strict=True)

@@ -5,6 +5,7 @@ twice. A model that was trained on one copy must not be judged or calibrated on 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from evenhand.data.rows import Rows
 def with_marked_rows(log: AnyLog) -> AnyLog:
     """The log, with the rows that its `random` column marks added to its random sample."""
     marked = log.gathered(lambda rows: np.asarray(rows.random)).rows
+    if log.schema.has_only_positives:
+        marked = replace(marked, outcome=np.ones(len(marked), np.float32))
     if log.random is None:
         return log.with_random(marked)
     new = marked.take(~among(marked.pair_keys(), np.sort(log.random.pair_keys())))

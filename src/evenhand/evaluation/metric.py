@@ -74,6 +74,8 @@ class Scored:
     @cached_property
     def lists(self) -> tuple[Ints, Numbers, Numbers]:
         """User, relevance and rank of each distinct pair."""
+        if self.rank is not None and not self.log.schema.pairs_recur and self.rows.position is None:
+            return self.rows.user, self.relevant, self.rank
         keys = self.rows.pair_keys()
         _, first, pair = np.unique(keys, return_index=True, return_inverse=True)
         user = self.rows.user[first]

@@ -18,6 +18,7 @@ from evenhand.io.table import open_table
 
 _PREDICTION = re.compile(r"pred|estim|hat$|score$|^prob|^p?ctr$")
 _RANK = re.compile(r"rank(ing)?$|^(rnk|rn|rownumber|order|排名)$")
+_OF_RECOMMEND = {"rank", "score", "fallback"}
 _NEVER_SCORES = {name for role in LOG_ROLES if role != "outcome" for name in usual_names(role)} | {"fallback"}
 
 
@@ -26,6 +27,7 @@ class ScoreFile:
     pairs: Pairs
     column: str
     repeats_truth: bool
+    ranks: Floats | None = None  # of lists that `recommend` wrote, whose order is not only their scores'
 
     @property
     def holds_ranks(self) -> bool:
@@ -42,6 +44,8 @@ class ScoreFile:
         sentence = (
             f"The score is the column {self.column!r} of {self.pairs.table.where}, and the {best} is best."
         )
+        if self.ranks is not None:
+            sentence += " Lists are in the order of its column 'rank'."
         return f"{sentence} It repeats the log's own outcomes." if self.repeats_truth else sentence
 
 
@@ -78,8 +82,11 @@ def read_score_file(
             )
     if not table.headed:
         table = replace(table, names=[*ids.values(), column])
-    pairs = pairs_in(table, {**log.columns, "score": column}, needs=(*roles, "score"))
-    return ScoreFile(pairs, column, column in truths)
+    pairs, *ranks = (
+        pairs_in(table, {**log.columns, "score": name}, needs=(*roles, "score"))
+        for name in ((column, "rank") if named is None and set(table.names) >= _OF_RECOMMEND else (column,))
+    )
+    return ScoreFile(pairs, column, column in truths, ranks[0].numbers("score") if ranks else None)
 
 
 def _score_column(where: str, names: list[str], numeric: list[str], truths: list[str], log: Log) -> str:

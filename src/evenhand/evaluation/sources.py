@@ -69,6 +69,14 @@ class ModelScores:
         own = self.translated(rows)
         return self.model.score_codes(own.user, own.item, rows.context)
 
+    @property
+    def reorders(self) -> bool:
+        return self.model.scorer.reorders
+
+    def merit(self, rows: Rows) -> Floats:
+        own = self.translated(rows)
+        return self.model.merit_codes(own.user, own.item, rows.context)
+
     def expected(self, rows: Rows) -> Floats:
         """The outcome that the model expects, which is what an error is taken from."""
         own = self.translated(rows)
@@ -89,14 +97,16 @@ class ModelScores:
             return Overlap(np.zeros(len(rows), bool), follow_training(self.model.history, rows.time))
         return overlap(self.model.history, self.translated(rows))
 
-    def lists(self, k: int, *, unseen: bool) -> pl.DataFrame:
+    def lists(self, k: int, offered: Ints | None = None, *, unseen: bool) -> pl.DataFrame:
         """User, item (−1 if the log lacks it) and rank, in the log's codes."""
         users, history = self._codes[0], self.model.history
+        own = None if offered is None else np.setdiff1d(self._codes[1][offered], -1)
         top = top_lists(
             self.model.scorer,
             self.model.queries(users),
             k,
             lambda some: history.seen.take(some if unseen else some * 0 - 1),
+            own,
         )
         return top.with_columns(item=self.log.items.encode(self.model.items.ids)[top["item"].to_numpy()])
 
@@ -105,7 +115,7 @@ class ModelScores:
 class TableScores:
     """A pair that the table lacks has the score NaN, and stands in no list."""
 
-    table: pl.DataFrame  # user and item in the log's codes, score, and the item's place among equals
+    table: pl.DataFrame  # user and item in the log's codes, score, merit, and the item's place among equals
     log: Log
     file: ScoreFile
 
@@ -158,10 +168,18 @@ class TableScores:
         """Only the table's maker knows."""
         return Overlap(np.zeros(len(rows), bool), is_certain=False)
 
-    def lists(self, k: int, *, unseen: bool) -> pl.DataFrame:
+    @property
+    def reorders(self) -> bool:
+        return self.file.ranks is not None
+
+    def merit(self, rows: Rows) -> Floats:
+        return replace(self, table=self.table.with_columns(score="merit")).score(rows)
+
+    def lists(self, k: int, offered: Ints | None = None, *, unseen: bool) -> pl.DataFrame:
         table = self.table.filter((pl.col("item") < 0) | pl.struct("user", "item").is_first_distinct())
+        table = table if offered is None else table.filter(pl.col("item").is_in(pl.Series(offered).implode()))
         table = table.sort("tiebreak")  # so that equal scores owe nothing to the file's order or length
-        rank = ranks(table["user"].to_numpy(), table["score"].to_numpy())
+        rank = ranks(table["user"].to_numpy(), table["merit"].to_numpy())
         return table.select("user", "item", rank=rank.astype(float)).filter(rank <= k)
 
 
@@ -191,6 +209,7 @@ def scores_for(source: Model | ScoreFile, data: PreparedLog) -> Scores:
         "user": log.users.encode(pairs["user"]),
         "item": log.items.encode(items),
         "score": source.scores,
+        "merit": source.scores if source.ranks is None else -source.ranks,
         "tiebreak": as_text(items.values).rank("ordinal").to_numpy()[items.which],
     }
     table = pl.DataFrame(columns).filter(pl.col("user") >= 0)

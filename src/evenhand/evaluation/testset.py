@@ -17,7 +17,7 @@ from evenhand.evaluation.intervals import Interval, Tally, units_of
 from evenhand.evaluation.metric import UNSCORED, Metric, Scored
 from evenhand.evaluation.results import Estimate, Evaluation
 from evenhand.evaluation.sources import ModelScores, Scores
-from evenhand.evaluation.toplists import ranks_in
+from evenhand.evaluation.toplists import covered_items, ranks_in
 from evenhand.evaluation.weighted import Weighted
 from evenhand.model.prepared import PreparedLog
 from evenhand.propensity import PropensityChoice, effective_size
@@ -95,12 +95,18 @@ class TestSet:
     @property
     def ranks_all(self) -> bool:
         """Whether lists are chosen from all scored items, rather than from each user's rows."""
+        if self._is_sample_of_positives:  # it has no negatives to be ranked against
+            return True
         if self.options.candidates != "auto":
             return self.options.candidates == "all" and not self.is_random_sample
         listed = all(source.ranks_unobserved for source in self.options.sources)
         return not self.is_random_sample and (
             self.log.schema.has_only_positives or (self.log.schema.has_ratings and listed)
         )
+
+    @property
+    def _is_sample_of_positives(self) -> bool:
+        return self.is_random_sample and self.data.log.sample_has_only_positives
 
     @cached_property
     def _with_errors(self) -> tuple[Log, list[Floats]] | None:
@@ -119,14 +125,21 @@ class TestSet:
         return (part_of(self.log, has), [score[has] for score in expected]) if enough else None
 
     @cached_property
-    def _for_order(self) -> list[Floats]:
+    def _merits(self) -> list[Floats]:
+        """What each source orders a user's list by."""
+        return [
+            source.merit(self._all_rows)[self._kept] if source.reorders else score
+            for source, score in zip(self.options.sources, self.scores, strict=True)
+        ]
+
+    def _for_order(self, scores: list[Floats]) -> list[Floats]:
         """Dropping rows with no score would reward a model for leaving out what it would miss."""
-        if missing := max(int(np.isnan(score).sum()) for score in self.scores):
+        if missing := max(int(np.isnan(score).sum()) for score in scores):
             self.options.note(
                 f"{missing:,} of the {len(self.log):,} rows of the {self.name} have no score, "
                 "so they count as not recommended."
             )
-        return [np.where(np.isnan(score), UNSCORED, score) for score in self.scores]
+        return [np.where(np.isnan(score), UNSCORED, score) for score in scores]
 
     def protocol(self) -> dict[str, Any]:
         split = {True: "held out", False: "training rows", None: "not known"}[self.held_out]
@@ -168,14 +181,18 @@ class TestSet:
     def _scored(self, metric: Metric) -> Iterator[Scored]:
         rows, threshold = self.log.rows, self.options.threshold
         if metric.k and self.ranks_all:
+            offered = covered_items(self._all_rows) if self._is_sample_of_positives else None
             for source, score in zip(self.options.sources, self.scores, strict=True):
-                listed = source.lists(metric.k, unseen=self.held_out is not False)
+                listed = source.lists(metric.k, offered, unseen=self.held_out is not False)
                 rank = ranks_in(listed, rows.user, rows.item)
                 yield replace(Scored.of(self.log, rows, score, threshold), rank=rank, listed=listed)
-        elif not self.is_random_sample and self.log.schema.has_only_positives:
+        elif self.log.schema.has_only_positives and (
+            not self.is_random_sample or self._is_sample_of_positives
+        ):
             return
         elif not metric.is_error:
-            yield from (Scored.of(self.log, rows, score, threshold) for score in self._for_order)
+            scores = self._for_order(self._merits if metric.is_per_user else self.scores)
+            yield from (Scored.of(self.log, rows, score, threshold) for score in scores)
         elif self._with_errors:
             log, scores = self._with_errors
             yield from (Scored.of(log, log.rows, score, threshold) for score in scores)

@@ -14,13 +14,14 @@ from evenhand.data.log import Log
 from evenhand.data.splits import split
 from evenhand.errors import InputError
 from evenhand.group.conflict import similarity
+from evenhand.group.predictions import appeal
 from evenhand.group.preferences import discounts
 from evenhand.group.rule import Occasion
 from evenhand.group.rules import RULES
-from evenhand.methods.factor.naive import Naive
 from evenhand.model.model import Model
 from evenhand.model.newcomers import with_rows
 from evenhand.progress import track
+from evenhand.selection.fitting import fit
 
 KINDS = ("random", "low-conflict", "high-conflict", "cold-start")
 CONSIDERED = 60  # users among whom each further member is chosen
@@ -43,7 +44,7 @@ class GroupExperiment:
         train, test = split(log, "user", seed=seed)
         liked = test.rows.take(test.rows.outcome >= log.schema.least_relevant)
         return cls(
-            train, CSRIndex.of(liked.user, liked.item, len(log.users)), Naive(seed=seed).fit(train), truth
+            train, CSRIndex.of(liked.user, liked.item, len(log.users)), fit(train, seed=seed).model, truth
         )
 
     def draw(self, kind: str, size: int, rng: np.random.Generator) -> Ints:
@@ -71,11 +72,11 @@ class GroupExperiment:
         offered[model.history.seen.take(members).items] = False
         if not offered.any():
             return
-        known = model.score_table(members)[:, offered]
+        known = appeal(model, members)[:, offered]
         given, ones = known.copy(), np.ones(len(members))
         if cold:
             rows = self.train.rows.take(np.flatnonzero(self.train.rows.user == members[0])[:NEWCOMER_RATINGS])
-            given[0] = with_rows(model, rows).score_table(members[:1])[0, offered]
+            given[0] = appeal(with_rows(model, rows), members[:1])[0, offered]
         views = {"predicted": known} | (
             {} if self.truth is None else {"truth": self.truth[members][:, offered]}
         )

@@ -15,7 +15,7 @@ from evenhand.errors import InputError
 from evenhand.executor import threads
 from evenhand.group.ledger import Ledger
 from evenhand.group.plans import Plan
-from evenhand.group.predictions import Seen, predict, with_tastes
+from evenhand.group.predictions import Seen, appeal, predict, with_tastes
 from evenhand.group.preferences import Preferences
 from evenhand.group.promise import broken_promises
 from evenhand.group.rule import Occasion
@@ -139,7 +139,7 @@ def plan_many(
         if isinstance(scores, Model):
             codes, offered = scores.users.encode(_checked(members)), np.ones(len(scores.items), bool)
             offered[scores.history.barred(codes).items] = False
-            table = scores.score_table(codes)[:, offered]
+            table = appeal(scores, codes)[:, offered]
             return (
                 np.flatnonzero(offered)[chooser.pick(Occasion(table, k, np.ones(len(table))))]
                 if offered.any()

@@ -52,7 +52,8 @@ class Plan(Displayed):
     @property
     def slots(self) -> list[dict[str, Any]]:
         """Each slot's item, whom it serves, everyone's score, and whose scores are imputed."""
-        ids, scores = self.preferences.members.ids, self.occasion.scores
+        ids, ratings = self.preferences.members.ids, self.preferences.ratings
+        scores = self.occasion.scores if ratings is None else ratings
         return [
             {
                 "rank": slot + 1,

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from evenhand.arrays import Floats, Mask
+from evenhand.arrays import Floats, Ints, Mask
 from evenhand.data.vocabulary import Vocabulary
 from evenhand.errors import InputError, unknown_name
 from evenhand.group.preferences import Preferences
@@ -33,21 +33,33 @@ def predict(
         np.zeros(shape, bool),
         np.zeros(shape),
     )
-    items = np.arange(shape[1], dtype=np.int32)
+    items, ratings = np.arange(shape[1], dtype=np.int32), np.empty(shape) if model.scorer.reorders else None
     for row, member in enumerate(members):
         source = guests if guests and guests.users.encode([member])[0] >= 0 else model
         code = source.users.encode([member])
         rated = source.history.barred(code).items
-        scores[row], had[row, rated] = source.score_table(code)[0], True
+        scores[row], had[row, rated] = appeal(source, code)[0], True
+        if ratings is not None:
+            ratings[row] = source.score_table(code)[0]
         rows = source.history.user_counts[code[0]] if code[0] >= 0 else 0
         imputed[row] = (rows == 0) | (source.history.item_counts == 0)
         if rows < NEWCOMER_ROWS:
             deviation[row] = _doubt(source, int(code[0]), rated, items, scores[row])
     doubt = deviation if deviation.any() else None
     preferences = Preferences(
-        Vocabulary.listed(members), model.items, scores, imputed, doubt, model.item_profiles, True
+        Vocabulary.listed(members), model.items, scores, imputed, doubt, model.item_profiles, True, ratings
     )
     return preferences, {"anyone": had.any(axis=0), "everyone": had.all(axis=0), "keep": had[0] & False}[seen]
+
+
+def appeal(model: Model, users: Ints) -> Floats:
+    """Each user's scores, dealt out again in the order of their own list. So rules still work in stars."""
+    scores = model.score_table(users)
+    if model.scorer.reorders:
+        np.put_along_axis(
+            scores, np.argsort(model.merit_table(users), axis=1), np.sort(scores, axis=1), axis=1
+        )
+    return scores
 
 
 def _doubt(model: Model, code: int, rated: Any, items: Any, scores: Floats) -> Floats:

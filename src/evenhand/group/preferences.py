@@ -31,6 +31,9 @@ class Preferences:
     deviation: Floats | None = None  # of a newcomer's scores; 0 for the other members
     about: Profiles | None = None  # the items' titles and categories
     predicted: bool = False
+    ratings: Floats | None = (
+        None  # the predicted ratings, where `scores` also count what members would choose
+    )
 
     @cached_property
     def names(self) -> list[str]:
@@ -61,12 +64,21 @@ class Preferences:
             return self
         imputed = None if self.imputed is None else self.imputed[:, kept]
         deviation = None if self.deviation is None else self.deviation[:, kept]
+        ratings = None if self.ratings is None else self.ratings[:, kept]
         about = self.about and self.about.take(np.flatnonzero(kept))
         items, scores = (
             Vocabulary(self.items.ids.filter(pl.Series(kept))),
             np.ascontiguousarray(self.scores[:, kept]),
         )
-        return replace(self, items=items, scores=scores, imputed=imputed, deviation=deviation, about=about)
+        return replace(
+            self,
+            items=items,
+            scores=scores,
+            imputed=imputed,
+            deviation=deviation,
+            about=about,
+            ratings=ratings,
+        )
 
 
 @dataclass(frozen=True)

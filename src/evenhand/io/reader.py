@@ -149,7 +149,7 @@ class Reader:
 
     def finished(self, log: AnyLog, notes: list[str], repeats: int = 0) -> AnyLog:
         notes = [*notes, *_repeats(repeats, "the log", log.feedback), *log.notes]
-        if "random" in log.columns and not log.schema.has_only_positives:
+        if "random" in log.columns:
             log = with_marked_rows(log)
         for note in notes:
             warnings.warn(note, DataWarning, stacklevel=4)
@@ -231,7 +231,7 @@ def _feedback(outlines: Sequence[Events]) -> Feedback:
 
 def _rows(events: Events, log: Log, notes: list[str], *, is_random_sample: bool) -> Rows:
     numbers, threshold = dict(events.numbers), log.schema.threshold
-    if is_random_sample and "outcome" not in numbers:
+    if is_random_sample and "outcome" not in numbers and not log.schema.has_only_positives:
         raise InputError(f"{events.where} has no outcome column. A random sample needs the dislikes too.")
     outcome = numbers.pop("outcome", None)
     if outcome is None and log.schema.has_ratings:
@@ -242,6 +242,12 @@ def _rows(events: Events, log: Log, notes: list[str], *, is_random_sample: bool)
         outcome = np.ones(len(events.ids["item"].which), np.float32)
     elif threshold is not None:
         outcome = (outcome >= threshold).astype(np.float32)
+    if (
+        log.schema.has_only_positives
+        and is_random_sample
+        and plain(events.columns.get("outcome", "")) in COUNT_NAMES.split()
+    ):
+        outcome = (outcome > 0).astype(np.float32)
     if log.schema.has_impressions or (log.schema.has_only_positives and is_random_sample):
         if not _is_binary(outcome):
             raise InputError(

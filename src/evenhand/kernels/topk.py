@@ -134,10 +134,24 @@ def _top(
                     if not holds(barred, starts[user], starts[user + 1], item):
                         _replace_worst(items, scores, user, items.shape[1], item, score)
     for user in range(count):
-        for size in range(items.shape[1] - 1, 0, -1):  # heapsort, which leaves the best first
-            item, score = items[user, size], scores[user, size]
-            items[user, size], scores[user, size] = items[user, 0], scores[user, 0]
-            _replace_worst(items, scores, user, size, item, score)
+        sort_best_first(items, scores, user)
+
+
+@njit(cache=True, nogil=True)
+def keep_if_better(items: Ints, scores: Floats, user: int, item: int, score: float) -> bool:
+    """Put the item in the place of the worst in the user's heap, if it is better."""
+    is_better = items[user, 0] == NONE or _worse(scores[user, 0], items[user, 0], score, item)
+    if is_better:
+        _replace_worst(items, scores, user, items.shape[1], item, score)
+    return is_better
+
+
+@njit(cache=True, nogil=True)
+def sort_best_first(items: Ints, scores: Floats, user: int) -> None:
+    for size in range(items.shape[1] - 1, 0, -1):  # heapsort
+        item, score = items[user, size], scores[user, size]
+        items[user, size], scores[user, size] = items[user, 0], scores[user, 0]
+        _replace_worst(items, scores, user, size, item, score)
 
 
 @njit(inline="always")

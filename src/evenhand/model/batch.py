@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -45,7 +46,8 @@ class Queries:
 class BatchScorer(Scorer):
     """A scorer that is faster on many pairs at once. It needs only `score_pairs`, which may be given −1."""
 
-    is_fast: ClassVar[bool] = False  # whether a list from a large catalogue takes well under a millisecond
+    reorders: ClassVar[bool] = False  # whether `merit` differs from the score
+    is_fast: bool = False  # whether a list from a large catalogue takes well under a millisecond
     uses_context: bool = False
 
     @abstractmethod
@@ -78,6 +80,19 @@ class BatchScorer(Scorer):
             table[:, offered] = self.score_table(queries.take(some), offered)
             items[some], scores[some] = best_in_table(table, k, None, barred.take(some))
         return items, scores
+
+    def merit(self, queries: Queries, items: Ints) -> Floats:
+        """What lists are ordered by. It is the score, unless `reorders` says otherwise."""
+        return self.score_pairs(queries, items)
+
+    def merit_table(self, queries: Queries) -> Floats:
+        return self.score_table(queries)
+
+    def raw_table(self, queries: Queries) -> Floats:
+        """`raw` with a row for each query, and a column for each item."""
+        items = np.arange(queries.item_count, dtype=np.int32)
+        repeated = queries.take(np.arange(len(queries)).repeat(len(items)))
+        return self.raw(repeated, np.tile(items, len(queries))).reshape(len(queries), len(items))
 
     def offers(self, capability: type) -> bool:
         return isinstance(self, capability)
@@ -183,6 +198,22 @@ class QueryByQuery(BatchScorer):
     @classmethod
     def restore(cls, spec: dict[str, Any], arrays: dict[str, Any]) -> Self:
         return cls(restored_scorer(spec, arrays, "inner."), spec["known_items"], arrays.get("user_codes"))
+
+
+def pool_depth(k: int) -> int:
+    """How many items each part of a model offers for a list of k. An item that none ranks so high seldom wins."""
+    return 2 * k + 60
+
+
+def best_of_pool(pools: Sequence[Ints], k: int, merit: Callable[[Ints, Ints], Floats]) -> tuple[Ints, Floats]:
+    """The k best of several lists for each query, padded with −1, and their merits. `merit` takes rows and items."""
+    pool = np.sort(np.hstack(pools), axis=1)
+    pool[:, 1:][pool[:, 1:] == pool[:, :-1]] = -1
+    row, place = np.nonzero(pool >= 0)
+    merits = np.full(pool.shape, -np.inf)
+    merits[row, place] = merit(row, pool[row, place])
+    best = np.argsort(-merits, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(pool, best, axis=1), np.take_along_axis(merits, best, axis=1)
 
 
 def in_batches(scorer: Scorer) -> BatchScorer:

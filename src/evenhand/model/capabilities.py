@@ -17,6 +17,12 @@ class HasItemVectors(Protocol):
 
 
 @runtime_checkable
+class FindsSimilar(Protocol):
+    def similarities(self, item: int) -> Floats:
+        """How like this item each item is, from 0 to 1. It is used in place of item vectors."""
+
+
+@runtime_checkable
 class HasFactors(Protocol):
     def factor_tables(self) -> tuple[Floats, Floats]:
         """A row for each user and for each item. The greater their dot product, the higher the score."""
@@ -54,13 +60,15 @@ class ExportsOnnx(Protocol):
 
 _IF_MISSING: dict[type, str] = {
     HasItemVectors: "This model has no item vectors to compare. Give its scorer an item_vectors method.",
-    HasFactors: "This model's score is no dot product, so it has no factors. Export a click model as .onnx.",
+    HasFactors: "This model's score is no dot product, so it has no factors. Fit a factor model, as with "
+    "--method wmf for positives, or export a click model as .onnx.",
     FoldsIn: "This model cannot fold in a user. Pass the user's features, or fit again. A scorer of your own can, "
     "if it sets needs_only_history.",
     HasUncertainty: "This model does not state its uncertainty. Factor models do.",
     HasSocialPart: "This model did not use a social graph. Fit one with --social and --method denc.",
     HasHabits: "Only OrDA and centred click models separate habit. Fit one with --method orda.",
-    ExportsOnnx: "This model cannot be written as ONNX. A single factor model or click model can.",
+    ExportsOnnx: "This model cannot be written as ONNX. Fit a single factor model, as with --method wmf, "
+    "or a click model.",
 }
 
 

@@ -10,11 +10,12 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints
+from evenhand.data.csr import CSRIndex
 from evenhand.data.rows import Rows
 from evenhand.kernels.solver.grid import Side
 from evenhand.model import calibration
-from evenhand.model.batch import BatchScorer, Queries
-from evenhand.model.capabilities import FoldsIn, HasItemVectors
+from evenhand.model.batch import BatchScorer, Queries, best_of_pool, pool_depth
+from evenhand.model.capabilities import FindsSimilar, FoldsIn, HasItemVectors, require
 from evenhand.model.history import seen_in
 from evenhand.model.link import Link
 from evenhand.model.prepared import PreparedLog
@@ -35,6 +36,7 @@ class Combined(BatchScorer):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "uses_context", any(member.uses_context for member in self.members))
+        object.__setattr__(self, "is_fast", all(member.is_fast for member in self.members))
 
     def _sum(self, term: Callable[[BatchScorer], Floats]) -> Floats:
         return np.sum(
@@ -50,13 +52,31 @@ class Combined(BatchScorer):
         raw = self.raw(queries, items)
         return raw if self.link is None else self.link(raw)
 
+    def raw_table(self, queries: Queries) -> Floats:
+        if self.link is None:
+            return self._sum(lambda member: member.score_table(queries))
+        return self._sum(lambda member: member.raw_table(queries))
+
+    def score_table(self, queries: Queries, items: Ints | None = None) -> Floats:
+        if items is not None:
+            return super().score_table(queries, items)
+        return self.raw_table(queries) if self.link is None else self.link(self.raw_table(queries))
+
+    def top(self, queries: Queries, k: int, offered: Ints | None, barred: CSRIndex) -> tuple[Ints, Floats]:
+        """From a large catalogue, only the best items of each member are looked at."""
+        count, depth = queries.item_count if offered is None else len(offered), pool_depth(k)
+        if count <= depth * len(self.members) or not self.is_fast:
+            return super().top(queries, k, offered, barred)
+        pools = [member.top(queries, depth, offered, barred)[0] for member in self.members]
+        return best_of_pool(pools, k, lambda rows, items: self.score_pairs(queries.take(rows), items))
+
     def expect(self, queries: Queries, items: Ints, slots: Ints | None = None) -> Floats:
         if self.link is None:
             return self._sum(lambda member: member.expect(queries, items, slots))
         return super().expect(queries, items, slots)
 
     def offers(self, capability: type) -> bool:
-        if capability is HasItemVectors:
+        if capability in (HasItemVectors, FindsSimilar):
             return any(member.offers(capability) for member in self.members)
         return capability is FoldsIn and all(member.offers(capability) for member in self.members)
 
@@ -67,6 +87,11 @@ class Combined(BatchScorer):
         height = max(map(len, tables))
         scaled = (table / (np.linalg.norm(table) or 1) for table in tables)
         return np.hstack([np.pad(table, ((0, height - len(table)), (0, 0))) for table in scaled])
+
+    def similarities(self, item: int) -> Floats:
+        return require(
+            next(one for one in self.members if one.offers(FindsSimilar)), FindsSimilar
+        ).similarities(item)
 
     def folded_in(self, rows: Rows, features: pl.DataFrame | None) -> Self:
         members: tuple[Any, ...] = self.members
@@ -109,7 +134,7 @@ def combine(
 def calibrated(scorer: BatchScorer, data: PreparedLog) -> BatchScorer:
     """The scorer, with its scores mapped to the outcomes of the random sample. No list changes."""
     log, sample = data.log, data.log.random
-    if sample is None:
+    if sample is None or log.sample_has_only_positives:
         return scorer
     raw = scorer.raw(Queries(sample.user, seen_in(log), len(log.items), sample.context), sample.item)
     link = calibration.calibrated(raw, sample.outcome / data.examination(sample), log.scale)

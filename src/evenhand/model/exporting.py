@@ -1,22 +1,29 @@
 """`export`: a model for systems that do not run Evenhand."""
 
 import json
+import warnings
 from os import PathLike
 from pathlib import Path
 
 import polars as pl
 
-from evenhand.errors import InputError
+from evenhand.errors import DataWarning, InputError
 from evenhand.io.writing import replacing, write_table
 from evenhand.model.capabilities import ExportsOnnx, HasFactors, require
 from evenhand.model.model import Model
 
 VERSION = 1
+_ONLY_LIKING = (
+    "The export predicts ratings. This model's lists also count what people choose, so the export's order differs "
+    "from that of recommend. For a model whose lists match it, fit with --set choice=0."
+)
 
 
 def export(model: Model, path: str | PathLike[str]) -> list[Path]:
     """Write `.parquet` (the factors) or `.onnx` (the serving part, and its vocabularies beside it)."""
     path = Path(path)
+    if model.scorer.reorders:
+        warnings.warn(_ONLY_LIKING, DataWarning, 2)
     if path.suffix == ".parquet":
         write_table(_factors(model), path)
         return [path]

@@ -39,6 +39,12 @@ class Link(BaseModel, frozen=True):
         return cls(low=low, high=high, raw=inner, outcome=inner)
 
     @classmethod
+    def saturating(cls, middle: float) -> Link:
+        """raw / (raw + middle), from 0 to 1: for scores that only put items in order."""
+        knots = np.append(0, np.logspace(-4, 3, 29))
+        return cls.through(middle * knots, knots / (1 + knots), 0.0, 1.0)
+
+    @classmethod
     def through(cls, raw: Floats, outcome: Floats, low: float, high: float) -> Link:
         """Through points that never fall, tilted just enough to rise everywhere."""
         margin = MARGIN * (high - low)

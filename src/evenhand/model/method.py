@@ -59,7 +59,7 @@ class Method(Settings):
     @classmethod
     def suits(cls, data: PreparedLog) -> bool:
         """Whether `auto` should try it on this log, once it is registered. By default, wherever it can run."""
-        return data.log.feedback in cls.reads and (data.log.random is not None or not cls.needs_sample)
+        return data.log.feedback in cls.reads and (_has_negatives(data.log) or not cls.needs_sample)
 
     def check(self, data: PreparedLog) -> None:
         """Raise an InputError if the log lacks something that the method needs."""
@@ -67,6 +67,10 @@ class Method(Settings):
             raise InputError(
                 f"{self.name} is for {' or '.join(self.reads)}, but this log holds {data.log.feedback}. "
                 "Leave the method out to have one chosen."
+            )
+        if self.needs_sample and data.log.sample_has_only_positives:
+            raise InputError(
+                f"{self.name} needs a random sample that has the dislikes too. Leave the method out to have one chosen."
             )
         if self.needs_sample and data.log.random is None:
             raise InputError(
@@ -96,6 +100,10 @@ class Method(Settings):
             if not any((trial := self.changed(**variant | self.given())).equals(one) for one in trials):
                 trials.append(trial)
         return trials
+
+
+def _has_negatives(log: BaseLog) -> bool:
+    return log.random is not None and not log.sample_has_only_positives
 
 
 def as_method(given: object) -> Method:

@@ -90,7 +90,7 @@ class Model(ModelParts):
         return replace(self, about=self.about.model_copy(update={"reranking": Reranking(**settings).given()}))
 
     def similar(self, items: Any, k: int = 10) -> Frame:
-        """The columns item, rank, similar and similarity (the cosine of the items' vectors)."""
+        """The columns item, rank, similar and similarity (the cosine of the items' users, or of their vectors)."""
         from evenhand.model.similarity import similar_items  # it loads Numba
 
         return to_kind(similar_items(self, id_column("item", id_list(items)), k), self.about.kind)

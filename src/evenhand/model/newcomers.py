@@ -48,7 +48,13 @@ def fold_in(model: AnyModel, log: Log, alone: bool) -> AnyModel:
     position = None
     if log.rows.position is not None and model.schema.slots:
         position = model.schema.slot_codes(log.schema).astype(np.int16)[log.rows.position]
-    rows = Rows(model.users.encode(log.users.ids)[log.rows.user], item, log.rows.outcome, position=position)
+    rows = Rows(
+        model.users.encode(log.users.ids)[log.rows.user],
+        item,
+        log.rows.outcome,
+        position=position,
+        time=log.rows.time,
+    )
     return with_rows(model, rows.take(item >= 0))
 
 

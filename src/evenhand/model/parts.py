@@ -54,6 +54,13 @@ class ModelParts:
         """A row for each of these users, and a column for each item."""
         return self.scorer.score_table(self.queries(users))
 
+    def merit_codes(self, users: Ints, items: Ints, context: pl.DataFrame | None = None) -> Floats:
+        """What lists are ordered by."""
+        return self.scorer.merit(self.queries(users, context), items)
+
+    def merit_table(self, users: Ints) -> Floats:
+        return self.scorer.merit_table(self.queries(users))
+
     def read_log(self, source: Source) -> Log:
         """New rows, read as the training log was."""
         return Reader(Roles(known=self.schema), feedback=self.schema.feedback).read(source)

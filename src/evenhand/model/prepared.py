@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable
 from copy import copy
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from evenhand.propensity.weights import Propensities
 
 if TYPE_CHECKING:
     from evenhand.kernels.graph.node2vec import Node2Vec
+
+Fitted = TypeVar("Fitted")
 
 
 class PreparedLog:
@@ -36,6 +39,7 @@ class PreparedLog:
         self._rows_of: PreparedLog | None = None
         self._propensities: dict[tuple[str, float | None], Propensities] = {}
         self._embeddings: dict[Node2Vec, Floats] = {}
+        self._remembered: dict[Hashable, Any] = {}
 
     @property
     def _whole(self) -> PreparedLog:
@@ -93,6 +97,14 @@ class PreparedLog:
     def grid(self) -> Grid:
         """The rows as the solver takes them."""
         return self._rows_of.grid if self._rows_of else Grid.of(self.log)
+
+    def remembered(self, key: Hashable, fit: Callable[[], Fitted], *, on_sample: bool = False) -> Fitted:
+        """What `fit` makes of these rows, made only once for all the trials that ask with this key."""
+        # Logs with the same rows may hold different parts of the random sample.
+        known = self._remembered if on_sample else (self._rows_of or self)._remembered
+        if key not in known:
+            known[key] = fit()
+        return known[key]
 
     def part(self, log: BaseLog) -> PreparedLog:
         """Other rows of the same users and items. They share this log's curve and embeddings."""

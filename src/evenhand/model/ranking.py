@@ -119,7 +119,10 @@ class ListRequest:
                 if self.is_listed
                 else self._pool(codes, barred, owed)
             )
-            found = {c.name: c if c.name == "item" else c.to_numpy() for c in self._reranked(pool, owed)}
+            found = {
+                c.name: c if c.name == "item" else c.to_numpy()
+                for c in self._reranked(self._with_merit(pool, codes), owed)
+            }
         else:
             found = self._top(codes, np.arange(len(codes)), self.k, self.offered, barred)
         return self._explored(found, codes, barred, rng or self.rng) if self.explore else found
@@ -234,8 +237,14 @@ class ListRequest:
             ~barred.holds(row, item)
         )
 
+    def _with_merit(self, found: pl.DataFrame, codes: Ints) -> pl.DataFrame:
+        if not self.model.scorer.reorders:
+            return found.with_columns(merit="score")
+        users, items = codes[found["row"].to_numpy()], found["code"].to_numpy()
+        # The re-rankers take differences, and merit is a product.
+        return found.with_columns(merit=np.log(self.model.merit_codes(users, items, self.context)))
+
     def _reranked(self, found: pl.DataFrame, owed: Ints) -> pl.DataFrame:
-        found = found.with_columns(merit="score")
         if dial := self.reranking.popularity:
             found = against_popularity(found, self.model.history.popularity, dial)
         found = found.sort("row", "merit", descending=[False, True], maintain_order=True)

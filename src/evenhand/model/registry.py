@@ -16,7 +16,12 @@ MethodClass = TypeVar("MethodClass", bound=type)
 
 _METHODS: dict[str, Any] = {}
 # These are found without importing every method, which would slow the start of every command.
-_SCORER_MODULES = {"factors": "methods.factor.scorer", "clicks": "methods.neural.pytorch.scorer"}
+_SCORER_MODULES = {
+    "factors": "methods.factor.scorer",
+    "neighbours": "methods.neighbours.scorer",
+    "liking and choice": "methods.compose.choice",
+    "clicks": "methods.neural.pytorch.scorer",
+}
 
 
 def register(method: MethodClass) -> MethodClass:

@@ -5,9 +5,10 @@ import warnings
 import numpy as np
 import polars as pl
 
+from evenhand.arrays import Floats, Ints
 from evenhand.errors import DataWarning, InputError, listing
 from evenhand.kernels.topk import Catalogue
-from evenhand.model.capabilities import HasItemVectors, require
+from evenhand.model.capabilities import FindsSimilar, HasItemVectors, require
 from evenhand.model.parts import ModelParts, check_k
 
 
@@ -18,15 +19,38 @@ def similar_items(model: ModelParts, ids: pl.Series, k: int) -> pl.DataFrame:
             f"The model does not know the item {listing(ids.filter(codes < 0), 5)}. "
             "Add it with model.with_newcomers(items=...)."
         )
+    k, scorer = check_k(k), model.scorer
+    items, scores = (
+        np.full((len(codes), min(k, len(model.items))), -1),
+        np.zeros((len(codes), min(k, len(model.items)))),
+    )
+    if scorer.offers(FindsSimilar):
+        for asked, code in enumerate(codes):
+            alike = require(scorer, FindsSimilar).similarities(int(code))
+            alike[code] = 0
+            best = np.argsort(-alike, kind="stable")[: min(k, np.count_nonzero(alike))]
+            items[asked, : len(best)], scores[asked, : len(best)] = best, alike[best]
+    # An item that nobody has picked with another may still have a vector, from its features.
+    lonely = np.flatnonzero(items[:, 0] < 0)
+    if len(lonely) and (scorer.offers(HasItemVectors) or not scorer.offers(FindsSimilar)):
+        items[lonely], scores[lonely] = _by_vectors(model, codes[lonely], k)
+    row, place = np.nonzero(items >= 0)
+    similar = model.items.decode(items[row, place])
+    return pl.DataFrame(
+        {
+            "item": ids.gather(row),
+            "rank": place + 1,
+            "similar": similar,
+            "similarity": scores[row, place].clip(-1, 1),
+        }
+    )
+
+
+def _by_vectors(model: ModelParts, codes: Ints, k: int) -> tuple[Ints, Floats]:
     vectors = require(model.scorer, HasItemVectors).item_vectors()
     vectors = np.pad(vectors, ((0, len(model.items) - len(vectors)), (0, 0)))  # newcomers may have none
     if not vectors.any():
-        warnings.warn("The log shows no differences in taste, so no item is like another.", DataWarning, 3)
+        warnings.warn("The log shows no differences in taste, so no item is like another.", DataWarning, 4)
     vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
     catalogue = Catalogue.of(vectors, np.arange(len(vectors)))
-    items, scores = catalogue.top(vectors[codes], check_k(k), np.arange(len(codes) + 1), codes)
-    row, place = np.nonzero(items >= 0)
-    similar, similarity = model.items.decode(items[row, place]), scores[row, place].clip(-1, 1).astype(float)
-    return pl.DataFrame(
-        {"item": ids.gather(row), "rank": place + 1, "similar": similar, "similarity": similarity}
-    )
+    return catalogue.top(vectors[codes], k, np.arange(len(codes) + 1), codes)

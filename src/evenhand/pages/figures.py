@@ -11,6 +11,7 @@ from evenhand.group.plans import Plan
 from evenhand.pages.charts import Chart, bars, intervals, lines
 from evenhand.propensity import propensities
 from evenhand.propensity.weights import in_words
+from evenhand.selection.lists import MODEL
 from evenhand.selection.study import Study
 
 MOST_BARS = 12
@@ -22,10 +23,17 @@ def of_study(study: Study) -> Iterator[Chart]:
         better = "Less" if Metric.named(study.metric or "mse").is_error else "More"
         caption = f"{study.metric} on rows that played no part in the choice, with 95% intervals. {better} is better."
         yield intervals("Candidates", caption, named, study.chosen)
+    if lists := study.lists:
+        for side, title in enumerate(("Lists, as logged", "Lists, debiased")):
+            if named := {name: one for name, both in lists.figures.items() if (one := both[side])}:
+                metric = (lists.logged_metric, lists.debiased_metric)[side]
+                yield intervals(
+                    title, f"{metric} on held-out rows, with 95% intervals. More is better.", named, MODEL
+                )
 
 
 def of_audit(audit: Audit) -> Iterator[Chart]:
-    if shares := audit["selection"].evidence:
+    if "fair" in (shares := audit["selection"].evidence):
         series = {"log": shares["log"], "fair sample": shares["fair"]}
         labels = [f"{level:.3g}" for level in shares["levels"]]
         yield bars("The log against a fair sample", "The share of each outcome.", labels, series)

@@ -3,24 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 from itertools import zip_longest
 from time import monotonic
 from typing import Any
 
 import numpy as np
 
-from evenhand.arrays import Mask
+from evenhand.arrays import Floats, Mask
 from evenhand.evaluation.intervals import Interval
 from evenhand.executor import in_waves
 from evenhand.model.method import Method, learns_from_sample
-from evenhand.selection.ensembles import CLEARLY, LIKELY, Ensemble, Rule, average_of, out_of_fold, stack_of
-from evenhand.selection.entrants import RIVAL, Entrants
+from evenhand.selection.ensembles import (
+    CLEARLY,
+    LIKELY,
+    Ensemble,
+    Rule,
+    average_of,
+    hedged,
+    out_of_fold,
+    stack_of,
+)
+from evenhand.selection.entrants import POPULAR, Entrants
+from evenhand.selection.pool import Pool
 from evenhand.selection.trials import Trial
 from evenhand.selection.validation import Validation
 
 AVERAGE = "average"
 MOST_AVERAGED = 4  # more would slow scoring, and gain less than the intervals can show
 MOST_AVERAGED_IF_LARGE = 2  # each is another fit of the whole log
+MOST_MIXED = 3
 TRIALS_WITH_SAMPLE = 2  # in `auto`; a method that learns from the sample is fitted once for each fold
 
 
@@ -37,66 +50,88 @@ class ModelSelection:
                 f"The comparison used {len(validation.log):,} rows, so its errors are those of smaller fits."
             )
         self.owners: dict[Trial, str] = {}
+        self.pool: Pool | None = None
         entries = self._run(budget)
+        self.rival = entrants.rival
         self.eligible = [label for label in entrants.eligible if label in entries]
         joinable = [trial for label in self.eligible for trial in entries[label] if self._can_average(trial)]
         if len(self.eligible) > 1 and len(set(joinable)) > 1:
             entries[AVERAGE] = list(dict.fromkeys(joinable))
             self.eligible.append(AVERAGE)
         calibrating = {AVERAGE, *(label for label, method in entrants.by_label.items() if method.calibrate)}
-        self.calibrated = calibrating if validation.evidence == "random sample" else set()
+        self.calibrated = calibrating if self._calibrates else set()
         self.rules = {label: self._rule(label, trials) for label, trials in entries.items()}
+        # With no unbiased rows, the best lists on the log are mixed with those of a smooth model.
+        smooth = [trial for trial in entries.get(AVERAGE, ()) if entrants.hedges_with(trial.method)]
+        self.hedges = bool(self.pool and smooth and validation.evidence == "biased log")
+        if self.pool and self.hedges:
+            self.rules[AVERAGE] = _remembered(hedged(self.rules[AVERAGE], smooth, validation, self.pool))
+        self.predictions = {label: out_of_fold(rule, validation) for label, rule in self.rules.items()}
         self.tallies = {
-            label: validation.tally(out_of_fold(rule, validation)) for label, rule in self.rules.items()
+            label: validation.tally(predictions) for label, predictions in self.predictions.items()
         }
         self._all_rows = np.ones(len(validation.held), bool)
 
+    @property
+    def _calibrates(self) -> bool:
+        return self.validation.evidence == "random sample" and not self.validation.ranks_catalogue
+
     def choice(self, rows: Mask | None = None) -> str:
-        """The first method, unless the average is likely better; then that, unless one method is clearly better."""
+        """The rival, unless the average is likely better; then that, unless one method is clearly better."""
         validation, tallies, rows = self.validation, self.tallies, self._all_rows if rows is None else rows
         best = min(self.eligible, key=lambda label: validation.cost(tallies[label], rows))
-        if RIVAL not in self.eligible:
+        if self.hedges:
+            return AVERAGE  # it is close to the best by construction
+        if self.rival not in self.eligible:
             return best  # the caller's list has no default to fall back on
         # A gain under guessed weights, or none, is weaker evidence than its interval shows.
         doubt = CLEARLY if validation.evidence in ("estimated propensities", "biased log") else LIKELY
-        is_better = AVERAGE in tallies and validation.beats(tallies[AVERAGE], tallies[RIVAL], rows, doubt)
-        incumbent = AVERAGE if is_better else RIVAL
+        is_better = AVERAGE in tallies and validation.beats(
+            tallies[AVERAGE], tallies[self.rival], rows, doubt
+        )
+        incumbent = AVERAGE if is_better else self.rival
         return best if validation.beats(tallies[best], tallies[incumbent], rows, CLEARLY) else incumbent
 
     def ensembles(self) -> dict[str, Ensemble]:
         return {label: rule(self._all_rows) for label, rule in self.rules.items()}
 
     def gain(self, label: str) -> Interval | None:
-        return None if label == RIVAL else self.validation.gain(self.tallies[label], self.tallies[RIVAL])
+        return (
+            None
+            if label == self.rival
+            else self.validation.gain(self.tallies[label], self.tallies[self.rival])
+        )
 
-    def gain_of_choosing(self) -> Interval:
-        """Over the naive fit. On each outer fold it counts the method that the others would choose."""
-        predictions = out_of_fold(lambda rows: self.rules[self.choice(rows)](rows), self.validation)
-        return self.validation.gain(self.validation.tally(predictions), self.tallies[RIVAL])
+    @cached_property
+    def predictions_of_choosing(self) -> Floats:
+        """On each outer fold, those of the method that the others would choose."""
+        return out_of_fold(lambda rows: self.rules[self.choice(rows)](rows), self.validation)
+
+    def gain_of_choosing(self, over: str) -> Interval:
+        return self.validation.gain(self.validation.tally(self.predictions_of_choosing), self.tallies[over])
 
     def described(self, ensemble: Ensemble) -> list[dict[str, Any]]:
         """Each member's method, settings, and share of the scores' spread, the largest first."""
-        sizes = {}
-        for trial, share in ensemble.shares.items():
-            spread = 1.0 if ensemble.link is None or trial.raw is None else float(trial.raw.std())
-            sizes[trial] = share * (spread or 1.0)
-        total = sum(sizes.values()) or 1.0
+        parts = sorted(ensemble.parts().items(), key=lambda one: one[1], reverse=True)
         return [
-            {"method": self.owners[trial], "share": sizes[trial] / total, "settings": _given(trial.method)}
-            for trial in sorted(sizes, key=sizes.__getitem__, reverse=True)
+            {"method": self.owners[trial], "share": part, "settings": _given(trial.method)}
+            for trial, part in parts
         ]
 
     def _can_average(self, trial: Trial) -> bool:
         is_asked = self.entrants.listed is not None and self.entrants.only is None
-        return trial.raw is not None and (is_asked or trial.method.averaged_unasked)
+        return is_asked or self.pool is not None or trial.method.averaged_unasked
 
     def _rule(self, label: str, trials: list[Trial]) -> Rule:
         most = MOST_AVERAGED_IF_LARGE if self.is_large else MOST_AVERAGED
         if (self.is_large and label != AVERAGE) or not all(map(self._can_average, trials)):
             most = 1
-        rule = (stack_of if label in self.calibrated else average_of)(trials, self.validation, most)
-        known: dict[bytes, Ensemble] = {}
-        return lambda rows: known.get(key := rows.tobytes()) or known.setdefault(key, rule(rows))
+        if label in self.calibrated:
+            return _remembered(stack_of(trials, self.validation, most))
+        # Each member of a list's average is searched by itself, so it costs more than one of a joined fit.
+        return _remembered(
+            average_of(trials, self.validation, min(most, MOST_MIXED) if self.pool else most, self.pool)
+        )
 
     def _run(self, budget: float | None) -> dict[str, list[Trial]]:
         """Every method's defaults come before any variant, so that a short budget still compares them."""
@@ -110,8 +145,10 @@ class ModelSelection:
             if not any(method.equals(other) for other in distinct):
                 distinct.append(method)
 
-        # Whatever the budget, the rival runs, and so does the first method that may be chosen.
-        required = 1 if RIVAL in self.entrants.eligible else 2
+        # Whatever the budget, the rivals run, and so does the first method that may be chosen.
+        musts = {self.entrants.rival, self.entrants.eligible[0], POPULAR}
+        firsts = [method for label, method in wanted[: len(by_label)] if label in musts]
+        required = 1 + max(n for n, one in enumerate(distinct) if any(map(one.equals, firsts)))
         started = monotonic()
         trials = list(in_waves(Trial.run, distinct[:1], "Fitting the baseline", self.validation))
         others = in_waves(Trial.run, distinct[1:], "Comparing", self.validation, trials[0].starts)
@@ -121,6 +158,14 @@ class ModelSelection:
             trials.append(trial)
         if untried := len(distinct) - len(trials):
             self.notes.append(f"The time budget left {untried} of {len(distinct)} settings untried.")
+
+        if self.validation.ranks_catalogue:
+            tops = [trial.top for trial in trials if trial.top]
+            self.pool = Pool.of(tops, self.validation)
+            trials = [
+                replace(trial, raw=self.pool.table(top), top=None)
+                for trial, top in zip(trials, tops, strict=True)
+            ]
 
         entries: dict[str, list[Trial]] = {}
         for label, method in wanted:
@@ -134,9 +179,18 @@ class ModelSelection:
         for number, trial in enumerate(method.trials(log)):
             # Calibration is the rule's job, so one fit serves every fold of the sample.
             plain = trial.uncalibrated() if self.validation.evidence == "random sample" else trial
-            most = TRIALS_WITH_SAMPLE if learns_from_sample(plain, log) else method.trials_in_auto
+            most = (
+                TRIALS_WITH_SAMPLE
+                if learns_from_sample(plain, log) and self._calibrates
+                else method.trials_in_auto
+            )
             if self.entrants.listed or number < most:
                 yield plain
+
+
+def _remembered(rule: Rule) -> Rule:
+    known: dict[bytes, Ensemble] = {}
+    return lambda rows: known.get(key := rows.tobytes()) or known.setdefault(key, rule(rows))
 
 
 def _given(method: Method) -> dict[str, Any]:

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, reduce
 from typing import TypeAlias
 
 import numpy as np
 
 from evenhand.arrays import Floats, Mask
+from evenhand.evaluation.intervals import Tally
 from evenhand.model import calibration
 from evenhand.model.link import Link
+from evenhand.selection.pool import Pool
 from evenhand.selection.trials import Trial
 from evenhand.selection.validation import Validation
 
 AVERAGING_STEPS = 6  # so shares are sixths; finer ones would fit the held rows' noise
 LIKELY = 0.68  # one standard error ahead
 CLEARLY = 0.95  # two standard errors ahead
+# Held-out logged rows reward a model for copying how the log was collected. A gap this small may be just that.
+CLOSE = 0.05
+HEDGES = (0.5, 0.4, 0.3, 0.2, 0.1)
 
 
 @dataclass(frozen=True)
@@ -26,56 +32,102 @@ class Ensemble:
 
     shares: dict[Trial, float]
     link: Link | None = None
+    pool: Pool | None = None  # where lists are judged; the predictions are then ranks
 
     @property
     def leader(self) -> Trial:
-        return max(self.shares, key=self.shares.__getitem__)
+        return max(self.shares, key=self.parts().__getitem__)
+
+    def parts(self) -> dict[Trial, float]:
+        """Each trial's share of the scores' spread."""
+        sizes = {
+            trial: share * (1.0 if self.link is None else trial.spread)
+            for trial, share in self.shares.items()
+        }
+        return {trial: size / (sum(sizes.values()) or 1.0) for trial, size in sizes.items()}
 
     def predictions(self) -> Floats:
         if self.link is None:
             return np.sum([share * trial.predictions for trial, share in self.shares.items()], axis=0)
-        return self.link(
-            np.sum([share * np.asarray(trial.raw) for trial, share in self.shares.items()], axis=0)
-        )
+        raw = reduce(np.add, (np.float32(share) * trial.raw for trial, share in self.shares.items()))
+        return self.link(raw) if self.pool is None else self.pool.ranks(raw)
 
 
 Rule: TypeAlias = Callable[[Mask], Ensemble]
 
 
-def average_of(trials: Sequence[Trial], validation: Validation, most: int) -> Rule:
+def average_of(trials: Sequence[Trial], validation: Validation, most: int, pool: Pool | None) -> Rule:
     """Start from the best trial, and add whichever helps the average most (Caruana et al. 2004).
 
     The first trial has the default settings, and stays unless that average is likely better.
     """
 
-    def ensemble(members: list[Trial]) -> Ensemble:
-        shares = {trial: count / len(members) for trial, count in Counter(members).items()}
-        is_joined = len(shares) > 1 and all(trial.link == members[0].link for trial in shares)
-        return Ensemble(shares, members[0].link if is_joined else None)
+    @cache
+    def tally(members: frozenset[tuple[Trial, int]]) -> Tally:
+        return validation.tally(
+            _mixed(dict(sorted(members, key=lambda one: trials.index(one[0]))), pool).predictions()
+        )
+
+    def tally_of(members: list[Trial]) -> Tally:
+        return tally(frozenset(Counter(members).items()))
 
     def rule(rows: Mask) -> Ensemble:
         members = [min(trials, key=lambda trial: validation.cost(trial.tally, rows))]
         # Fits with different links could be joined into no one fit, and would lose what that can do.
         links = (None, members[0].link)
-        alike = [trial for trial in trials if members[0].link is None or trial.link in links]
+        alike = [trial for trial in trials if pool or members[0].link is None or trial.link in links]
         for _ in range(AVERAGING_STEPS - 1 if len(alike) > 1 and most > 1 else 0):
             allowed = alike if len(set(members)) < most else list(dict.fromkeys(members))
-            costs = [
-                validation.cost(validation.tally(ensemble([*members, trial]).predictions()), rows)
-                for trial in allowed
-            ]
-            members.append(allowed[int(np.argmin(costs))])
-        better = validation.beats(
-            validation.tally(ensemble(members).predictions()), trials[0].tally, rows, LIKELY
-        )
-        return ensemble(members if better else [trials[0]])
+            members.append(min(allowed, key=lambda trial: validation.cost(tally_of([*members, trial]), rows)))
+        if pool and not validation.beats(tally_of(members), members[0].tally, rows, LIKELY):
+            members = members[
+                :1
+            ]  # a figure of lists moves in steps, so some mixture always gains a little by luck
+        is_better = validation.beats(tally_of(members), trials[0].tally, rows, LIKELY)
+        return _mixed(Counter(members if is_better else [trials[0]]), pool)
 
     return rule
 
 
+def hedged(rule: Rule, smooth: Sequence[Trial], validation: Validation, pool: Pool) -> Rule:
+    """Give a smooth model as large a share as leaves the figure close to the rule's own.
+
+    It is the first of them, with the default settings, unless another is clearly better.
+    """
+
+    def hedging(rows: Mask) -> Ensemble:
+        best = rule(rows)
+        bar, parts = validation.cost(validation.tally(best.predictions()), rows), best.parts()
+        plain = min(smooth, key=lambda trial: validation.cost(trial.tally, rows))
+        plain = plain if validation.beats(plain.tally, smooth[0].tally, rows, CLEARLY) else smooth[0]
+        others = {trial: part for trial, part in parts.items() if trial is not plain}
+        for share in (share for share in HEDGES if share > parts.get(plain, 0)):
+            scaled = {trial: part * (1 - share) / sum(others.values()) for trial, part in others.items()}
+            mixed = _mixed(scaled | {plain: share}, pool)
+            if validation.cost(validation.tally(mixed.predictions()), rows) <= bar + CLOSE * abs(bar):
+                return mixed
+        return best
+
+    return hedging
+
+
+def _mixed(parts: Mapping[Trial, float], pool: Pool | None) -> Ensemble:
+    """An average with these parts. Lists have no common scale, so there each trial's spread is evened out first."""
+    sizes = {trial: part / (trial.spread if pool else 1) for trial, part in parts.items()}
+    shares = {trial: size / sum(sizes.values()) for trial, size in sizes.items()}
+    first, *others = shares
+    if not others:
+        return Ensemble(shares)
+    if pool:
+        return Ensemble(
+            shares, Link.saturating(10 * sum(share * trial.spread for trial, share in shares.items())), pool
+        )
+    return Ensemble(shares, first.link if all(trial.link == first.link for trial in others) else None)
+
+
 def stack_of(trials: Sequence[Trial], validation: Validation, most: int) -> Rule:
     """Fit the trials' shares, and then the link, to the random sample."""
-    raw, scale = np.column_stack([np.asarray(trial.raw) for trial in trials]), validation.log.scale
+    raw, scale = np.column_stack([trial.raw for trial in trials]), validation.log.scale
 
     target = validation.held.outcome / (1 if validation.examination is None else validation.examination)
 

@@ -10,13 +10,15 @@ from typing import Any, Literal, TypeAlias, get_args, get_origin
 from evenhand.errors import InputError, unknown_name
 from evenhand.methods.factor.method import FactorMethod
 from evenhand.methods.factor.naive import Naive
+from evenhand.methods.neighbours.neighbours import Neighbours
+from evenhand.methods.neighbours.popular import Popular
 from evenhand.model.method import Method, as_method
 from evenhand.model.prepared import PreparedLog
 from evenhand.model.registry import methods
 
 MethodChoice: TypeAlias = str | Method | Sequence[str | Method]
 
-RIVAL = "naive"
+RIVAL, POPULAR, NEIGHBOURS = "naive", "popular", "neighbours"
 # The rival must not take these from a named method: they are what debiases it.
 _DEBIASING = {"position", "social", "conformity", "calibrate"}
 
@@ -25,6 +27,7 @@ _DEBIASING = {"position", "social", "conformity", "calibrate"}
 class Entrants:
     by_label: dict[str, Method]  # the rival first
     listed: tuple[str, ...] | None  # the labels that the caller asked to choose among; None for `auto`
+    rivals_only: tuple[str, ...] = ()  # in `auto`, the labels that are shown and never chosen
 
     @classmethod
     def of(cls, choice: MethodChoice, data: PreparedLog, settings: Mapping[str, Any]) -> Entrants:
@@ -42,7 +45,8 @@ class Entrants:
             method.check(data)
         own = next((one for one in named if type(one) is Naive and not one.calibrate), None)
         others = _labelled([one for one in named if one is not own])
-        return cls({RIVAL: own or _rival_of(named, settings)} | others, (*([RIVAL] if own else []), *others))
+        by_label = {RIVAL: own or _rival_of(named, settings), POPULAR: Popular(seed=named[0].seed)} | others
+        return cls(by_label, (*([RIVAL] if own else []), *others))
 
     @classmethod
     def _suitable(cls, data: PreparedLog, settings: Mapping[str, Any]) -> Entrants:
@@ -53,12 +57,25 @@ class Entrants:
             kinds = [kind for kind in kinds if not kind.order_only]
         _check_known(settings, kinds)
         willing = [kind for kind in kinds if kind is Naive or _allows(kind, settings)]
-        return cls({kind.name: kind(**_taken(settings, kind)) for kind in willing}, None)
+        by_label = {kind.name: kind(**_taken(settings, kind)) for kind in willing}
+        if data.log.schema.has_only_positives:
+            return cls(by_label, None)
+        # In an average of scores it would add little, and cost the result its factors.
+        return cls(by_label, None, rivals_only=(POPULAR,))
+
+    @property
+    def rival(self) -> str:
+        """The label that gains are measured from."""
+        return next(iter(self.by_label))
 
     @property
     def eligible(self) -> list[str]:
         """The labels that may be chosen."""
-        return list(self.listed or self.by_label)
+        return [label for label in self.listed or self.by_label if label not in self.rivals_only]
+
+    def hedges_with(self, method: Method) -> bool:
+        """In `auto`, the graph filter: it is too smooth to learn much of how the log was collected."""
+        return self.listed is None and isinstance(method, Neighbours) and method.weights == "filter"
 
     @property
     def only(self) -> Method | None:

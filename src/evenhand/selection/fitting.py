@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from time import monotonic
 from typing import Any
 
 from evenhand.biases.auditing import auditable
@@ -13,13 +14,25 @@ from evenhand.data.overlap import apart_from_sample
 from evenhand.errors import InputError
 from evenhand.io.frames import Source
 from evenhand.io.reading import as_any_log
-from evenhand.model.combined import calibrated, combine
-from evenhand.model.method import Method, fitted_scorer, learns_from_sample, plain_fit
+from evenhand.methods.compose.choice import LikingAndChoice, Merit
+from evenhand.methods.factor.naive import Naive
+from evenhand.methods.neighbours.neighbours import Neighbours
+from evenhand.model.batch import BatchScorer
+from evenhand.model.combined import calibrated
+from evenhand.model.method import fitted_scorer, learns_from_sample, plain_fit
 from evenhand.model.model import Model
 from evenhand.model.prepared import PreparedLog
 from evenhand.rerank.reranking import Reranking
 from evenhand.selection.choosing import ModelSelection
-from evenhand.selection.entrants import Entrants, MethodChoice
+from evenhand.selection.entrants import NEIGHBOURS, Entrants, MethodChoice
+from evenhand.selection.lists import (
+    ListComparison,
+    choice_models,
+    from_another_fit,
+    from_held_rows,
+    merit_for,
+)
+from evenhand.selection.refitting import refitted
 from evenhand.selection.study import Candidate, Study
 from evenhand.selection.validation import Validation
 
@@ -46,7 +59,8 @@ def fit(
         tune: If false, make one plain fit and compare nothing.
         cluster: A Ray address, or "local". See `on_cluster`, under which `read` too leaves the rows with the workers.
         seed: For the fits and the splits.
-        settings: Used as given. Those left out are tuned. Also the re-rankers' (see `Model.reranked`).
+        settings: Used as given. Those left out are tuned. Also the re-rankers' (see
+            `Model.reranked`), and for ratings `choice`: from 0 to 1, how far lists favour what people pick.
     """
     given = settings if seed is None else settings | {"seed": seed}
     with on_cluster(cluster):
@@ -70,13 +84,15 @@ def fit_with(
     whole = PreparedLog(log)
     apart = whole.part(apart_from_sample(log))
     if method == "auto" and not tune:
-        method = "ips" if apart.log.random is not None or "propensity" in log.columns else "naive"
+        method = _plain_method(apart.log, settings)
     entrants = Entrants.of(
-        method, apart, {key: settings[key] for key in settings if key not in reranking.given()}
+        method, apart, {key: settings[key] for key in settings if key not in (*reranking.given(), "choice")}
     )
     if not tune and entrants.only is None:
         raise InputError("A plain fit compares nothing, so it cannot choose among several methods. Name one.")
+    choice = _choice(settings.get("choice"), entrants, log)
 
+    started = monotonic()
     validation = _validation(apart, entrants, metric, budget) if tune else None
     if validation is None:
         label = entrants.eligible[0]
@@ -85,14 +101,26 @@ def fit_with(
         ]
         why = "The log is too small to hold rows out." if tune else "It was one plain fit."
         model = plain_fit(entrants.by_label[label], PreparedLog(log, curve=whole.fitted_curve))
+        if choice:
+            model = _with_plain_choice(model, PreparedLog(log), choice)
         study = Study(log, model, label, untested, "biased log", None, {}, None, (why,))
     else:
         is_large = len(validation.log) < len(apart.log)
-        study = _compared(whole, apart, ModelSelection(entrants, validation, budget, is_large=is_large))
+        selection = ModelSelection(entrants, validation, budget, is_large=is_large)
+        left = None if budget is None else max(budget - (monotonic() - started), 0)
+        study = _compared(whole, apart, selection, choice, left)
     # A sharded log's rows are gone once the cluster is, so the study keeps what its audit needs.
     audited = auditable(log) if tune else None
     model = study.model.reranked(**reranking.given())
     return replace(study, model=model, audited=audited, curve=whole.fitted_curve)
+
+
+def _plain_method(log: BaseLog, settings: Mapping[str, Any]) -> str:
+    """For `auto` with nothing compared."""
+    wants_factors = bool(settings.keys() & Naive.model_fields.keys() - Neighbours.model_fields.keys())
+    if log.schema.has_only_positives and log.schema.has_users and not wants_factors:
+        return NEIGHBOURS
+    return "ips" if log.random is not None or "propensity" in log.columns else "naive"
 
 
 def _validation(
@@ -110,7 +138,13 @@ def _validation(
     return validation.of_conversions() if validation and True in converts else validation
 
 
-def _compared(whole: PreparedLog, apart: PreparedLog, selection: ModelSelection) -> Study:
+def _compared(
+    whole: PreparedLog,
+    apart: PreparedLog,
+    selection: ModelSelection,
+    choice: float | None,
+    budget: float | None,
+) -> Study:
     validation, chosen, ensembles = selection.validation, selection.choice(), selection.ensembles()
     candidates = [
         Candidate(
@@ -121,7 +155,27 @@ def _compared(whole: PreparedLog, apart: PreparedLog, selection: ModelSelection)
         )
         for label, tally in selection.tallies.items()
     ]
-    model = _refit(whole, apart, selection, chosen)
+    methods, is_calibrated = (
+        [trial.method for trial in ensembles[chosen].shares],
+        chosen in selection.calibrated,
+    )
+    learned_from_sample = any(learns_from_sample(method, apart.log) for method in methods)
+    # What was learned from the sample holds only for a fit that has not seen the sample's copies.
+    scorer = refitted(
+        selection, chosen, apart if learned_from_sample or is_calibrated else whole, is_final=True
+    )
+    if is_calibrated and selection.is_large and not learned_from_sample:
+        scorer = calibrated(scorer, apart)  # the link was fitted to a smaller model's scores
+    scorer, lists = _with_lists(scorer, selection, chosen, apart, choice, budget)
+    leader = ensembles[chosen].leader.method
+    model = Model.of(
+        whole.log,
+        scorer,
+        chosen,
+        (leader.changed(calibrate=True) if is_calibrated else leader).as_json(),
+        used_sample=learned_from_sample or validation.evidence == "random sample",
+        order_only=not is_calibrated and any(method.order_only for method in methods),
+    )
     notes = [*selection.notes, *_overlap_notes(whole.log, apart.log)]
     is_own_curve = whole.log.schema.has_slots and validation.examination is None and model.scorer.knows_slots
     if is_own_curve and validation.metric.is_error:
@@ -129,8 +183,13 @@ def _compared(whole: PreparedLog, apart: PreparedLog, selection: ModelSelection)
             f"The log does not show its position curve, so {chosen} was judged by the clicks that its own "
             "curve implies. That does not show that its curve or its lists are right."
         )
-    figures = str(validation.metric), validation.summary(), selection.gain_of_choosing(), tuple(notes)
-    return Study(whole.log, model, chosen, candidates, validation.evidence, *figures)
+    figures = (
+        str(validation.metric),
+        validation.summary(),
+        selection.gain_of_choosing(selection.rival),
+        tuple(notes),
+    )
+    return Study(whole.log, model, chosen, candidates, validation.evidence, *figures, lists=lists)
 
 
 def _overlap_notes(whole: BaseLog, apart: BaseLog) -> list[str]:
@@ -143,38 +202,44 @@ def _overlap_notes(whole: BaseLog, apart: BaseLog) -> list[str]:
     return []
 
 
-def _refit(whole: PreparedLog, apart: PreparedLog, selection: ModelSelection, label: str) -> Model:
-    validation, ensemble = selection.validation, selection.ensembles()[label]
-    is_calibrated = label in selection.calibrated
-    learned_from_sample = any(learns_from_sample(trial.method, apart.log) for trial in ensemble.shares)
-    # What was learned from the sample holds only for a fit that has not seen the sample's copies.
-    data = apart if learned_from_sample or is_calibrated else whole
-    can_reuse = validation.common is not None and len(validation.common.train.log) == len(data.log)
-    scorers = []
-    for trial in ensemble.shares:
-        method = _with_checkpoint(trial.method, selection.entrants.by_label[selection.owners[trial]])
-        scorers.append(
-            trial.scorer
-            if can_reuse and trial.scorer and method is trial.method
-            else fitted_scorer(method, data)
+def _with_lists(
+    scorer: BatchScorer,
+    selection: ModelSelection,
+    label: str,
+    data: PreparedLog,
+    choice: float | None,
+    budget: float | None,
+) -> tuple[BatchScorer, ListComparison | None]:
+    """The scorer whose lists are served, and how those compare. `choice` is None if it is to be chosen."""
+    validation, schema = selection.validation, data.log.schema
+    is_on_log = validation.ranks_catalogue and validation.evidence != "random sample"
+    if is_on_log or schema.has_impressions or not schema.has_users:
+        return scorer, from_held_rows(selection)
+    reorders = choice != 0 and schema.has_ratings
+    picks = choice_models(selection, budget, tuned=reorders)
+    if picks is None:
+        return scorer, None
+    if reorders:
+        picking = refitted(picks, NEIGHBOURS, data, is_final=True)
+        scorer = LikingAndChoice(scorer, picking, merit_for(selection, picking, data, choice))
+    return scorer, from_another_fit(selection, label, picks, scorer, data)
+
+
+def _choice(given: Any, entrants: Entrants, log: BaseLog) -> float | None:
+    """The exponent of choice: as given, None if `auto` is to choose it, and otherwise 0."""
+    if given is None:
+        return None if entrants.listed is None else 0.0
+    if isinstance(given, bool) or not isinstance(given, int | float) or not 0 <= given <= 1:
+        raise InputError(f"choice is a number from 0 to 1, not {given!r}.")
+    is_order_only = any(entrants.by_label[label].order_only for label in entrants.eligible)
+    if given and (not log.schema.has_ratings or log.anonymous or is_order_only):
+        raise InputError(
+            "choice reorders the lists of a model that predicts users' ratings. Leave it out here."
         )
-    leader, scorer = ensemble.leader.method, scorers[list(ensemble.shares).index(ensemble.leader)]
-    if ensemble.link is not None or len(scorers) > 1:
-        details = {**scorer.details, "fits": selection.described(ensemble)}
-        scorer = combine(scorers, list(ensemble.shares.values()), ensemble.link, details)
-        if is_calibrated and selection.is_large and not learned_from_sample:
-            scorer = calibrated(scorer, data)  # the link was fitted to a smaller model's scores
-    return Model.of(
-        whole.log,
-        scorer,
-        label,
-        (leader.changed(calibrate=True) if is_calibrated else leader).as_json(),
-        used_sample=learned_from_sample or validation.evidence == "random sample",
-        order_only=not is_calibrated and any(trial.method.order_only for trial in ensemble.shares),
-    )
+    return float(given)
 
 
-def _with_checkpoint(trial: Method, named: Method) -> Method:
-    """A trial's settings, with the checkpoint that only the final fit may use."""
-    checkpoint = named.given().get("checkpoint")
-    return trial.changed(checkpoint=checkpoint) if checkpoint else trial
+def _with_plain_choice(model: Model, data: PreparedLog, exponent: float) -> Model:
+    """With no held-out rows, the ratings' own spread stands for that of their errors."""
+    rule = Merit.of(exponent, data.log.schema, float(data.log.subsample.outcome.std()))
+    return replace(model, scorer=LikingAndChoice(model.scorer, fitted_scorer(Neighbours(), data), rule))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ from evenhand.evaluation.intervals import Interval
 from evenhand.model.model import Model
 from evenhand.propensity import Curve, Evidence
 from evenhand.propensity.weights import GUESSED
+from evenhand.selection.lists import ListComparison
 
 _GROUNDS = {
     "random sample": "on held-out rows of the random sample",
@@ -49,6 +51,7 @@ class Study(Displayed):
     notes: tuple[str, ...] = ()
     audited: Log | None = None  # stands in for a log whose rows were on a cluster
     curve: Curve | None = None  # the position curve, if the fit needed it
+    lists: ListComparison | None = None
 
     @cached_property
     def audit(self) -> Audit:
@@ -57,7 +60,7 @@ class Study(Displayed):
 
     @property
     def verdict(self) -> str:
-        """What was chosen, and whether it beat the naive fit."""
+        """What was chosen, and whether it beat the naive fit and its lists beat the most popular items."""
         if self.metric is None:
             return f"Fitted {self.chosen}. Nothing was compared."
         grounds, gain = _GROUNDS[self.evidence], self.gain
@@ -75,7 +78,21 @@ class Study(Displayed):
                 sentence = f"{self.chosen} did worse than the naive fit: {size} {grounds}."
             else:
                 sentence = f"Chose {chosen}, which did not clearly beat the naive fit: {size} {grounds}."
-        return f"{sentence} {GUESSED}" if self.evidence == "estimated propensities" else sentence
+        caution = GUESSED if self.evidence == "estimated propensities" else None
+        return " ".join(filter(None, [sentence, self._lists_in_words(), caution]))
+
+    def _lists_in_words(self) -> str | None:
+        if self.lists is None or self.chosen == "popular" or math.isnan(self.lists.over_popular.value):
+            return None
+        gain, grounds = self.lists.over_popular, self.lists.grounds
+        if gain.low > 0:
+            return f"Its lists beat the most popular items by {gain:.3g} in {grounds}."
+        if gain.high < 0:
+            loss = Interval(-gain.value, -gain.high, -gain.low)
+            return f"The most popular items make better lists than it does, by {loss:.3g} in {grounds}."
+        return (
+            f"The most popular items make lists as good as its own: it differs by {gain:+.3g} in {grounds}."
+        )
 
     def _chosen_in_words(self) -> str:
         fits = [fit["method"] for fit in self.model.details.get("fits", ())]
@@ -101,6 +118,7 @@ class Study(Displayed):
             "held_out": self.held_out,
             "gain": self.gain and asdict(self.gain),
             "candidates": [candidate.to_dict() for candidate in self.candidates],
+            "lists": self.lists.to_dict() if self.lists else None,
             "settings": self.model.about.settings,
             "details": self.model.details,
             "notes": list(self.notes),

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from evenhand.arrays import Floats
 from evenhand.evaluation.intervals import Tally
+from evenhand.evaluation.toplists import ranks_in_table
 from evenhand.model.batch import BatchScorer
 from evenhand.model.capabilities import HasFactors, require
 from evenhand.model.link import Link
 from evenhand.model.method import Method, fitted_scorer, learns_from_sample
+from evenhand.model.prepared import PreparedLog
 from evenhand.progress import listening
+from evenhand.selection.pool import Top
 from evenhand.selection.validation import Validation
 
 
@@ -22,34 +26,50 @@ class Trial:
     method: Method
     predictions: Floats
     tally: Tally
-    raw: Floats | None  # before the link. None where the predictions are ranks, which cannot be averaged
+    raw: Floats  # before the link: for each held row or, where lists are judged, for each item of their pool
     link: Link | None  # trials that share one can be joined into a single fit
     scorer: BatchScorer | None  # kept if it saw all of the common rows, so that it need not be fitted again
     starts: list[Floats]  # the first trial's item vectors for each fold, as a warm start for the other trials
+    top: Top | None  # its lists, where those are judged
+
+    @cached_property
+    def spread(self) -> float:
+        return float(self.raw.std()) or 1.0
 
     @classmethod
     def run(cls, method: Method, validation: Validation, starts: Sequence[Floats] | None = None) -> Trial:
         common = None if learns_from_sample(method, validation.log) else validation.common
-        predictions, raw, own_starts = np.empty(len(validation.held)), np.empty(len(validation.held)), []
-        for number, fold in enumerate([common] if common else validation.folds):
-            data = fold.train
-            if validation.converts and not method.converts(data.log):
-                data = data.part(data.log.local().conversions())
-            # Where the first trial needed only one fit, that saw the same logged rows as every fold does.
-            start = starts[number % len(starts)] if starts else None
-            with listening(None):
-                scorer = fitted_scorer(method, data.starting_from(start))
-            predictions[fold.test] = validation.predict(scorer, fold)
-            if not validation.ranks_catalogue:
-                raw[fold.test] = scorer.raw(validation.queries(fold), validation.held.item[fold.test])
-            if starts is None and scorer.offers(HasFactors):
-                own_starts.append(require(scorer, HasFactors).item_vectors())
+        predictions, raw = np.empty(len(validation.held)), np.zeros(len(validation.held))
+        scorer, own_starts, tops = None, [], []
+        for number, fold in enumerate(validation.folds):
+            if scorer is None or common is None:
+                # Where the first trial needed only one fit, that saw the same logged rows as every fold does.
+                start = starts[number % len(starts)] if starts else None
+                scorer = _fitted(method, validation, (common or fold.train).starting_from(start))
+                if starts is None and scorer.offers(HasFactors):
+                    own_starts.append(require(scorer, HasFactors).item_vectors())
+            items = validation.held.item[fold.test]
+            if validation.ranks_catalogue:
+                tops.append(Top.of(scorer, validation, fold))
+                predictions[fold.test] = ranks_in_table(tops[-1].items, validation.list_of(fold), items)
+            else:
+                predictions[fold.test] = validation.predict(scorer, fold)
+                raw[fold.test] = scorer.raw(validation.queries(fold), items)
+        assert scorer is not None
         return cls(
             method,
             predictions,
             validation.tally(predictions),
-            None if validation.ranks_catalogue else raw,
+            raw,
             scorer.shared_link,
             scorer if common else None,
             own_starts,
+            Top.stacked(tops) if tops else None,
         )
+
+
+def _fitted(method: Method, validation: Validation, data: PreparedLog) -> BatchScorer:
+    if validation.converts and not method.converts(data.log):
+        data = data.part(data.log.local().conversions()).starting_from(data.start)
+    with listening(None):
+        return fitted_scorer(method, data)

@@ -8,39 +8,22 @@ from functools import cached_property
 import numpy as np
 
 from evenhand.arrays import Floats, Ints, Mask
-from evenhand.data.csr import CSRIndex
 from evenhand.data.log import BaseLog, Log
-from evenhand.data.overlap import without_pairs
 from evenhand.data.rows import Rows, scrambled
-from evenhand.data.splits import some_users, split_draws
+from evenhand.data.splits import some_users
 from evenhand.errors import InputError
 from evenhand.evaluation.intervals import Interval, Tally, units_of
 from evenhand.evaluation.metric import Metric, Scored
-from evenhand.evaluation.toplists import ranks_in_top
+from evenhand.evaluation.toplists import covered_items, ranks_in_table
 from evenhand.model.batch import BatchScorer, Queries
-from evenhand.model.history import seen_in
 from evenhand.model.prepared import PreparedLog
 from evenhand.propensity import Evidence, effective_size
+from evenhand.selection.folds import Fold, log_folds, sample_folds
 
 LEAST_HELD_ROWS = 20  # with fewer, no interval could tell any two fits apart
-ENOUGH_HELD_ROWS = 20_000  # a mean squared error is then known to about 1%, so no more folds are fitted
 MOST_TUNING_ROWS = 1_000_000  # more would seldom change which settings win
 ROWS_PER_SECOND = 20_000  # of a time budget: about what a comparison gets through on two cores
-SAMPLE_FOLDS = 3  # few, since each is another fit of the whole log
-LOG_FOLDS = 10  # many, so that each fit sees nearly as many rows as the final one
 OUTER_FOLDS = 5  # each choice is made on four fifths of the held rows, so it is much like the final one
-# If leaving out all pairs of the sample keeps this share of the log, one fit can serve all its folds.
-LEAST_COMMON_SHARE = 0.8
-
-
-@dataclass(frozen=True)
-class Fold:
-    train: PreparedLog
-    test: Ints  # into Validation.held
-
-    @cached_property
-    def seen(self) -> CSRIndex:
-        return seen_in(self.train.log)
 
 
 @dataclass(frozen=True)
@@ -53,8 +36,10 @@ class Validation:
     seed: int
     propensity: Floats | None = None  # of each held row, clipped
     ranks_catalogue: bool = False  # whether held rows are ranked among all that their user lacks
-    common: Fold | None = None  # for a method that ignores the random sample, one fold can stand for all
+    common: PreparedLog | None = None  # for a method that ignores the random sample, one fit serves all folds
+    offered: Ints | None = None  # the items that held rows are ranked among, if not all
     converts: bool = False
+    corrects_position: bool = True
 
     @classmethod
     def of(
@@ -73,43 +58,25 @@ class Validation:
         if log is not data.log:
             data = PreparedLog(log, curve=data.curve)
         schema, has_sample = log.schema, log.random is not None and len(log.random) >= LEAST_HELD_ROWS
+        has_negatives = has_sample and not log.sample_has_only_positives
         # Positives have no negatives to be ranked against. A model of what people pick is judged the same way.
         is_picks = schema.has_only_positives or (order_only and schema.has_ratings and schema.has_users)
-        metric = Metric.named(metric_name or _default_metric(log, is_picks and not has_sample, order_only))
-        _check(metric, log, has_sample, order_only)
+        metric = Metric.named(metric_name or _default_metric(log, is_picks and not has_negatives, order_only))
+        _check(metric, log, has_negatives, order_only)
+        ranks_catalogue = is_picks and not has_negatives and bool(metric.k)
         if has_sample:
-            return cls._on_sample(data, metric, seed)
-        if len(log) < LEAST_HELD_ROWS:
+            held, folds, common = sample_folds(data, seed)
+            offered = covered_items(held) if ranks_catalogue else None
+            return cls(
+                data, held, folds, "random sample", metric, seed, None, ranks_catalogue, common, offered
+            )
+        held, folds = log_folds(data, seed, for_lists=ranks_catalogue)
+        if len(log) < LEAST_HELD_ROWS or not folds:
             return None
-        return cls._on_log(data, metric, seed, ranks_catalogue=is_picks and bool(metric.k))
-
-    @classmethod
-    def _on_sample(cls, data: PreparedLog, metric: Metric, seed: int) -> Validation:
-        """A row is judged by fits that saw no logged row of its pair, which might be a copy of it."""
-        log, sample = data.log, data.log.random
-        assert sample is not None
-        part = (split_draws(log, sample, seed) * SAMPLE_FOLDS).astype(int)
-        # With no users a pair is a whole item, so there only the copies themselves can be left out.
-        rest = log if log.anonymous else without_pairs(log, sample)
-        common = data.part(rest) if rest is not None and len(rest) >= LEAST_COMMON_SHARE * len(log) else None
-        folds = []
-        for n in np.unique(part):
-            train = common or data.part(without_pairs(log, sample.take(part == n)) or log)
-            folds.append(Fold(train.with_random(sample.take(part != n)), np.flatnonzero(part == n)))
-        single = None if common is None else Fold(common.with_random(None), np.arange(len(sample)))
-        return cls(data, sample, folds, "random sample", metric, seed, common=single)
-
-    @classmethod
-    def _on_log(cls, data: PreparedLog, metric: Metric, seed: int, *, ranks_catalogue: bool) -> Validation:
-        log = data.log.local()
-        part = (split_draws(log, log.rows, seed) * LOG_FOLDS).astype(int)
-        used = int(np.ceil(LOG_FOLDS * ENOUGH_HELD_ROWS / len(log)))
-        held, held_part = log.rows.take(part < used), part[part < used]
-        folds = [
-            Fold(data.part(log.take(part != n)), np.flatnonzero(held_part == n)) for n in np.unique(held_part)
-        ]
-        if not metric.takes_weights(ranks_catalogue):
-            return cls(data, held, folds, "biased log", metric, seed, ranks_catalogue=ranks_catalogue)
+        # Guessed weights for popularity choose no better among lists than none do.
+        is_guess = ranks_catalogue and "propensity" not in log.columns
+        if is_guess or not metric.takes_weights(ranks_catalogue):
+            return cls(data, held, folds, "biased log", metric, seed, None, ranks_catalogue)
         chances = data.with_random(None).propensities()
         return cls(data, held, folds, chances.evidence, metric, seed, chances.clipped(held), ranks_catalogue)
 
@@ -120,7 +87,9 @@ class Validation:
     @cached_property
     def examination(self) -> Floats | None:
         """On a log with a position effect, fits are judged by the clicks that they imply in each slot."""
-        has_curve = self.held.position is not None and self.data.examination_by_slot
+        has_curve = (
+            self.corrects_position and self.held.position is not None and self.data.examination_by_slot
+        )
         return self.data.examination(self.held) if has_curve else None
 
     def of_conversions(self) -> Validation:
@@ -143,23 +112,47 @@ class Validation:
         """For each of the fold's held rows, its expected outcome or else its rank."""
         rows = self.held.take(fold.test)
         if self.ranks_catalogue:
-            return ranks_in_top(scorer, rows, self.metric.k, fold.seen, len(self.log.items))
+            return ranks_in_table(self.lists(scorer, fold, self.metric.k), self.list_of(fold), rows.item)
         # With no curve from the log, a model that has its own is judged by the clicks which that implies.
         slots = rows.position if self.examination is None and self.metric.is_error else None
         return scorer.expect(self.queries(fold), rows.item, slots)
 
+    def listed_users(self, fold: Fold) -> Queries:
+        return Queries(np.unique(self.held.user[fold.test]), fold.seen, len(self.log.items))
+
+    def list_of(self, fold: Fold) -> Ints:
+        """For each of the fold's held rows, which of its `lists` is that user's."""
+        return np.unique(self.held.user[fold.test], return_inverse=True)[1]
+
+    def lists(self, scorer: BatchScorer, fold: Fold, k: int) -> Ints:
+        """The top k items of each user with held rows, padded with −1."""
+        queries = self.listed_users(fold)
+        return scorer.top(queries, k, self.offered, fold.barred.take(queries.users))[0]
+
     def tally(self, predictions: Floats) -> Tally:
         """The metric of all held rows, by the code that `evaluate` reports it with."""
-        if self.ranks_catalogue and self.propensity is None:
-            # Each fold has lists of its own, so a user's figure is their mean over the folds.
-            tallies = [self._tally(self.held.take(fold.test), predictions[fold.test]) for fold in self.folds]
-            top, bottom = np.sum([(tally.top, tally.bottom) for tally in tallies], axis=0)
-            return replace(tallies[0], top=top, bottom=bottom)
-        return self._tally(self.held, predictions)
+        if not self.ranks_catalogue:
+            return self._tally(replace(self._scored[0], score=predictions))
+        if self.propensity is not None:
+            return self._tally(replace(self._scored[0], rank=predictions))
+        # Each fold has lists of its own, so a user's figure is their mean over the folds.
+        tallies = [
+            self._tally(replace(scored, rank=predictions[fold.test]))
+            for scored, fold in zip(self._scored[1], self.folds, strict=True)
+        ]
+        top, bottom = np.sum([(tally.top, tally.bottom) for tally in tallies], axis=0)
+        return replace(tallies[0], top=top, bottom=bottom)
 
-    def _tally(self, rows: Rows, predictions: Floats) -> Tally:
-        rank = predictions if self.ranks_catalogue else None
-        scored = replace(Scored.of(self.log, rows, predictions), rank=rank, examination=self.examination)
+    @cached_property
+    def _scored(self) -> tuple[Scored, list[Scored]]:
+        """All held rows, and each fold's, still without their predictions."""
+
+        def blank(rows: Rows) -> Scored:
+            return replace(Scored.of(self.log, rows, np.zeros(len(rows))), examination=self.examination)
+
+        return blank(self.held), [blank(self.held.take(fold.test)) for fold in self.folds]
+
+    def _tally(self, scored: Scored) -> Tally:
         return self.metric.tally(scored if self.propensity is None else scored.debiased(self.propensity))
 
     def cost(self, tally: Tally, rows: Mask) -> float:
@@ -199,9 +192,9 @@ def _default_metric(log: BaseLog, ranks_catalogue: bool, order_only: bool) -> st
     return "mse" if log.schema.has_ratings else "log_loss"
 
 
-def _check(metric: Metric, log: BaseLog, has_sample: bool, order_only: bool) -> None:
+def _check(metric: Metric, log: BaseLog, has_negatives: bool, order_only: bool) -> None:
     metric.check(log)
-    if log.schema.has_only_positives and not has_sample and not metric.k:
+    if log.schema.has_only_positives and not has_negatives and not metric.k:
         raise InputError(
             f"{metric} cannot choose among fits of this log. Use a metric of lists, such as recall@10."
         )

@@ -20,6 +20,9 @@ from evenhand.propensity.conformity import without_conformity
 
 # With fewer rows, a learned ridge may drop weak factors that a fixed one makes use of, so both are tried.
 FIXED_RIDGE_ROWS = 50_000
+# With the two biases, these fill rows of 128 and 256 lanes. A log that wants the widest wants less ridge too.
+WIDER = ({"factors": 126, "caution": 2.5}, {"factors": 126}, {"factors": 254, "caution": 0.6})
+MOST_TUNED_NUMBERS = 50_000_000  # 200 MB of factors
 
 
 class FactorMethod(Method):
@@ -76,6 +79,9 @@ class FactorMethod(Method):
         if self.regularization is not None or "caution" in self.model_fields_set:
             return []
         if log.schema.has_only_positives or self.order_only:
-            return [{"caution": caution} for caution in (0.4, 2.5, 5.0)]
+            # No ridge can be learned from positives, so unused factors do not fade and the width must be tuned.
+            affordable = [one for one in WIDER if one["factors"] * sum(log.shape) <= MOST_TUNED_NUMBERS]
+            wider = [one for one in affordable if one["factors"] < min(log.shape) / 4]
+            return [{"caution": 2.5}, *wider, {"caution": 0.4}]
         fixed = (3.0, 5.0, 8.0) if len(log) < FIXED_RIDGE_ROWS else ()
         return [{"caution": 0.7}, {"caution": 1.4}, *({"regularization": ridge} for ridge in fixed)]

@@ -31,7 +31,7 @@ class FactorScorer(BatchScorer):
     """link(offset + Σ share · part), where a part is p·q + b_u + b_i + c in its loss's own units."""
 
     kind: ClassVar[str] = "factors"
-    is_fast: ClassVar[bool] = True
+    is_fast = True
 
     parts: tuple[Factors, ...]
     shares: tuple[float, ...]
@@ -95,6 +95,9 @@ class FactorScorer(BatchScorer):
     def score_table(self, queries: Queries, items: Ints | None = None) -> Floats:
         things = self.vectors[ITEMS][:-1] if items is None else self.vectors[ITEMS][items]
         return self.link(self.vectors[USERS][queries.users] @ things.T)
+
+    def raw_table(self, queries: Queries) -> Floats:
+        return self.vectors[USERS][queries.users] @ self.vectors[ITEMS][:-1].T
 
     def top(self, queries: Queries, k: int, offered: Ints | None, barred: CSRIndex) -> tuple[Ints, Floats]:
         people = self.vectors[USERS][queries.users]

@@ -21,6 +21,7 @@ class WMF(FactorMethod):
     """
 
     turn: ClassVar[int] = 20
+    trials_in_auto: ClassVar[int] = 3  # the naive fit of positives is this method, and tries the rest
     order_only: ClassVar[bool] = True
 
     loss: Literal["squared"] = Field(default="squared", description="The all-pairs term needs squared loss.")
@@ -45,4 +46,6 @@ class WMF(FactorMethod):
             raise InputError("wmf learns from clicks, and this log has none. Check the outcome column.")
 
     def variants(self, log: BaseLog) -> list[dict[str, Any]]:
-        return [*super().variants(log), {"exposure": 0.5}, {"exposure": 1.0}, {"confidence": 15.0}]
+        usual = super().variants(log)
+        wide = [variant | {"confidence": 15.0} for variant in usual if "factors" in variant][-2:]
+        return [{"confidence": 15.0}, {"exposure": 0.5}, *usual, *wide, {"exposure": 1.0}]

@@ -1,0 +1,127 @@
+"""Liking × choice: lists of what a person would both like and pick.
+
+Predicted stars say what people would like if made to try it, and favour obscure items that a few loved. A model
+of who picks what says what they will try. Lists are ordered by P(like) × (1 + lift)^exponent.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Floats, Ints
+from evenhand.data.csr import CSRIndex
+from evenhand.data.rows import Rows
+from evenhand.data.schema import Schema
+from evenhand.kernels.solver.grid import Side
+from evenhand.model.batch import BatchScorer, Queries, best_of_pool, pool_depth
+from evenhand.model.capabilities import FindsSimilar, require
+from evenhand.model.registry import restored_scorer, saved_scorer
+from evenhand.model.scorer import State
+
+
+@dataclass(frozen=True)
+class Merit:
+    exponent: float
+    bar: float  # the predicted rating at which liking is as likely as not
+    deviation: float  # of ratings about their predictions
+
+    @classmethod
+    def of(cls, exponent: float, schema: Schema, deviation: float) -> Merit:
+        low, high = schema.scale
+        # Ratings are rounded, so about half a star below the least relevant one would round up to it.
+        return cls(
+            exponent, schema.least_relevant - (high - low) / 9, max(deviation, 1e-3 * (high - low), 1e-9)
+        )
+
+    def __call__(self, rating: Floats, lift: Floats) -> Floats:
+        from scipy.special import ndtr
+
+        # Beyond 30 deviations the tail would round to nothing, and tie.
+        liked = ndtr(np.maximum((rating - self.bar) / self.deviation, -30))
+        return liked * (1 + np.maximum(lift, 0)) ** self.exponent
+
+
+@dataclass(frozen=True, eq=False)
+class LikingAndChoice(BatchScorer):
+    """Scores, and all that follows from them, are those of `liking`. Only the order of lists differs."""
+
+    kind: ClassVar[str] = "liking and choice"
+    reorders: ClassVar[bool] = True
+
+    liking: Any
+    choice: BatchScorer  # its raw score is a lift
+    rule: Merit
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "details", {**self.liking.details, "choice": self.rule.exponent})
+        object.__setattr__(self, "is_fast", self.liking.is_fast)
+        object.__setattr__(self, "uses_context", self.liking.uses_context)
+
+    def score_pairs(self, queries: Queries, items: Ints) -> Floats:
+        return self.liking.score_pairs(queries, items)
+
+    def score_table(self, queries: Queries, items: Ints | None = None) -> Floats:
+        return self.liking.score_table(queries, items)
+
+    def merit(self, queries: Queries, items: Ints) -> Floats:
+        return self.rule(self.score_pairs(queries, items), self.choice.raw(queries, items))
+
+    def merit_table(self, queries: Queries) -> Floats:
+        return self.rule(self.score_table(queries), self.choice.raw_table(queries))
+
+    def top(self, queries: Queries, k: int, offered: Ints | None, barred: CSRIndex) -> tuple[Ints, Floats]:
+        """Among the items that are likeliest to be picked, and those that would be liked best."""
+        pools = [
+            scorer.top(queries, pool_depth(k), offered, barred)[0] for scorer in (self.choice, self.liking)
+        ]
+        items = best_of_pool(pools, k, lambda rows, items: self.merit(queries.take(rows), items))[0]
+        repeated = queries.take(np.arange(len(queries)).repeat(items.shape[1]))
+        return items, self.score_pairs(repeated, items.ravel()).reshape(items.shape)
+
+    def offers(self, capability: type) -> bool:
+        return (self.choice if capability is FindsSimilar else self.liking).offers(capability)
+
+    def similarities(self, item: int) -> Floats:
+        return require(self.choice, FindsSimilar).similarities(item)
+
+    def item_vectors(self) -> Floats:
+        return self.liking.item_vectors()
+
+    def factor_tables(self) -> tuple[Floats, Floats]:
+        return self.liking.factor_tables()
+
+    def write_onnx(self, path: Path) -> dict[str, Any]:
+        return self.liking.write_onnx(path)
+
+    def deviation(self, user: int, rated: Ints, items: Ints) -> Floats:
+        return self.liking.deviation(user, rated, items)
+
+    def inherent(self, user: Ints, item: Ints) -> Floats:
+        return self.liking.inherent(user, item)
+
+    def folded_in(self, rows: Rows, features: pl.DataFrame | None) -> Self:
+        choice: Any = self.choice
+        return replace(
+            self, liking=self.liking.folded_in(rows, features), choice=choice.folded_in(rows, features)
+        )
+
+    def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Self:
+        liking, choice = (scorer.reindexed(side, old, features) for scorer in (self.liking, self.choice))
+        return replace(self, liking=liking, choice=choice)
+
+    def state(self) -> State:
+        (liking, arrays), (choice, more) = (
+            saved_scorer(self.liking, "liking."),
+            saved_scorer(self.choice, "choice."),
+        )
+        return {"liking": liking, "choice": choice, "rule": vars(self.rule)}, arrays | more
+
+    @classmethod
+    def restore(cls, spec: dict[str, Any], arrays: dict[str, Any]) -> Self:
+        liking, choice = (restored_scorer(spec[name], arrays, f"{name}.") for name in ("liking", "choice"))
+        return cls(liking, choice, Merit(**spec["rule"]))

@@ -1,0 +1,1 @@
+"""Models of what people pick, from sparse item-item weights and from popularity."""

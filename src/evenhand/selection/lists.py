@@ -1,0 +1,155 @@
+"""How good the lists are, beside those that a user would otherwise make. And for ratings, what orders them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from evenhand.arrays import Floats
+from evenhand.evaluation.intervals import Interval
+from evenhand.evaluation.metric import Metric
+from evenhand.methods.compose.choice import LikingAndChoice, Merit
+from evenhand.methods.neighbours.neighbours import Neighbours
+from evenhand.methods.neighbours.popular import Popular
+from evenhand.model.batch import BatchScorer, Queries
+from evenhand.model.history import seen_in
+from evenhand.model.prepared import PreparedLog
+from evenhand.progress import listening
+from evenhand.selection.choosing import ModelSelection
+from evenhand.selection.ensembles import LIKELY
+from evenhand.selection.entrants import NEIGHBOURS, POPULAR, Entrants
+from evenhand.selection.refitting import refitted
+from evenhand.selection.validation import Validation
+
+# Held-out logged rows always ask for more, since they were chosen in the same way as the others. In simulations
+# whose truth is known, this much costs under 2% of the lift that predicted ratings give.
+DEFAULT_CHOICE = 0.75
+CHOICES = (0.0, 0.25, 0.5, 1.0)
+K = 10
+MODEL = "this model"
+
+
+@dataclass(frozen=True)
+class ListComparison:
+    """For each way of making lists, a figure as the rows were logged and a debiased one. More is better."""
+
+    logged_metric: str | None
+    debiased_metric: str | None
+    figures: dict[str, tuple[Interval | None, Interval | None]]
+    over_popular: Interval  # the gain of the model's lists, on the best evidence
+    grounds: str  # the metric and the rows behind that gain
+
+    def to_dict(self) -> dict[str, Any]:
+        rows = [
+            {"method": name, "logged": logged and asdict(logged), "debiased": debiased and asdict(debiased)}
+            for name, (logged, debiased) in self.figures.items()
+        ]
+        return asdict(self) | {"figures": rows}
+
+
+def choice_models(selection: ModelSelection, budget: float | None, *, tuned: bool) -> ModelSelection | None:
+    """Models of who picks what, judged by whether their lists hold the held-out items that people liked."""
+    seed, data = selection.validation.seed, selection.validation.data.with_random(None)
+    validation = Validation.of(data, f"ndcg@{K}", seed, None, order_only=True)
+    if validation is None:
+        return None
+    entrants = Entrants({POPULAR: Popular(seed=seed), NEIGHBOURS: Neighbours(seed=seed)}, (NEIGHBOURS,))
+    return ModelSelection(entrants, validation, budget if tuned else 0, is_large=False)
+
+
+def merit_for(
+    selection: ModelSelection, choice: BatchScorer, data: PreparedLog, exponent: float | None
+) -> Merit:
+    """The exponent is chosen on the random sample, if none is given and there is one. `choice` is a fit of `data`."""
+    validation, ratings = selection.validation, selection.predictions_of_choosing
+    errors = ratings - validation.held.outcome
+    rule = Merit.of(DEFAULT_CHOICE if exponent is None else exponent, data.log.schema, float(errors.std()))
+    if exponent is not None or validation.evidence != "random sample":
+        return rule
+    lifts, by_order = _sample_lifts(validation, choice, data), replace(validation, metric=Metric("auc"))
+    everywhere, usual = np.ones(len(ratings), bool), by_order.tally(rule(ratings, lifts))
+    tallies = {one: by_order.tally(replace(rule, exponent=one)(ratings, lifts)) for one in CHOICES}
+    best = min(tallies, key=lambda one: by_order.cost(tallies[one], everywhere))
+    return replace(rule, exponent=best) if by_order.beats(tallies[best], usual, everywhere, LIKELY) else rule
+
+
+def _sample_lifts(validation: Validation, choice: BatchScorer, data: PreparedLog) -> Floats:
+    users = data.log.users.encode(validation.log.users.ids)[validation.held.user]
+    return choice.raw(Queries(users, seen_in(data.log), len(data.log.items)), validation.held.item)
+
+
+def from_held_rows(selection: ModelSelection) -> ListComparison | None:
+    """Every candidate's lists on the rows that it was chosen by, which takes no more fits."""
+    validation = selection.validation
+    predictions = selection.predictions | {MODEL: selection.predictions_of_choosing}
+    if validation.ranks_catalogue:
+        k = min(K, validation.metric.k)
+        return _compared(_on_catalogue(validation, k), predictions)
+    if validation.converts or validation.log.anonymous:
+        return None
+    ndcg = replace(validation, metric=Metric("ndcg", 5), propensity=None)
+    if validation.evidence == "random sample":
+        return _compared((None, ndcg), predictions)
+    return _compared(
+        (replace(ndcg, corrects_position=False), replace(validation, metric=Metric("user_auc"))), predictions
+    )
+
+
+def from_another_fit(
+    selection: ModelSelection, label: str, picks: ModelSelection, final: BatchScorer, data: PreparedLog
+) -> ListComparison:
+    """The chosen model is fitted once more without some logged rows, to rank those among the whole catalogue."""
+    validation, (fold,) = picks.validation, picks.validation.folds
+    with listening(None):
+        training = fold.train.with_random(selection.validation.log.random)
+        own = refitted(selection, label, training, is_final=False)
+        predictions = {name: picks.predictions[name] for name in (POPULAR, NEIGHBOURS)}
+        if isinstance(final, LikingAndChoice):
+            predictions["predicted rating alone"] = validation.predict(own, fold)
+            own = LikingAndChoice(own, refitted(picks, NEIGHBOURS, fold.train, is_final=False), final.rule)
+        predictions[MODEL] = validation.predict(own, fold)
+    comparison, on_sample = _compared(_on_catalogue(validation, K), predictions), selection.validation
+    if on_sample.evidence != "random sample":
+        return comparison
+    if on_sample.ranks_catalogue:
+        gain, metric = selection.gain_of_choosing(POPULAR), on_sample.metric
+    else:
+        merits, by_order = selection.predictions_of_choosing, replace(on_sample, metric=Metric("auc"))
+        if isinstance(final, LikingAndChoice):
+            merits = final.rule(merits, _sample_lifts(on_sample, final.choice, data))
+        gain, metric = (
+            by_order.tally(merits).minus(by_order.tally(selection.predictions[POPULAR])),
+            by_order.metric,
+        )
+    if np.isnan(gain.value):
+        return comparison
+    return replace(comparison, over_popular=gain, grounds=f"{metric} on the random sample")
+
+
+def _on_catalogue(validation: Validation, k: int) -> tuple[Validation, Validation]:
+    propensity = validation.data.with_random(None).propensities().clipped(validation.held)
+    logged = replace(validation, metric=Metric("ndcg", k), propensity=None)
+    return logged, replace(validation, metric=Metric("recall", k), propensity=propensity)
+
+
+def _compared(
+    views: tuple[Validation | None, Validation], predictions: Mapping[str, Floats]
+) -> ListComparison:
+    """The views are of the same held rows: as they were logged, and debiased."""
+    logged, debiased = views
+
+    def figure(view: Validation | None, name: str) -> Interval | None:
+        return view.metric.interval(view.tally(predictions[name])) if view else None
+
+    judge = logged or debiased
+    rows = "the random sample" if judge.evidence == "random sample" else "held-out rows of the log"
+    return ListComparison(
+        str(logged.metric) if logged else None,
+        str(debiased.metric),
+        {name: (figure(logged, name), figure(debiased, name)) for name in predictions},
+        judge.tally(predictions[MODEL]).minus(judge.tally(predictions[POPULAR])),
+        f"{judge.metric} on {rows}",
+    )

@@ -1,0 +1,30 @@
+"""From a chosen ensemble of trials to one scorer, fitted on other rows than the trials were."""
+
+from evenhand.model.batch import BatchScorer
+from evenhand.model.combined import combine
+from evenhand.model.method import Method, fitted_scorer
+from evenhand.model.prepared import PreparedLog
+from evenhand.selection.choosing import ModelSelection
+
+
+def refitted(selection: ModelSelection, label: str, data: PreparedLog, *, is_final: bool) -> BatchScorer:
+    """Only the final fit may use a checkpoint, or a trial's own fit of the same rows."""
+    ensemble, common = selection.ensembles()[label], selection.validation.common
+    can_reuse = is_final and common is not None and len(common.log) == len(data.log)
+    scorers = {}
+    for trial in ensemble.shares:
+        method = trial.method
+        if is_final:
+            method = _with_checkpoint(method, selection.entrants.by_label[selection.owners[trial]])
+        is_reused = can_reuse and trial.scorer is not None and method is trial.method
+        scorers[trial] = trial.scorer if is_reused and trial.scorer else fitted_scorer(method, data)
+    leader = scorers[ensemble.leader]
+    if ensemble.link is None and len(scorers) == 1:
+        return leader
+    details = {**leader.details, "fits": selection.described(ensemble)}
+    return combine(list(scorers.values()), list(ensemble.shares.values()), ensemble.link, details)
+
+
+def _with_checkpoint(trial: Method, named: Method) -> Method:
+    checkpoint = named.given().get("checkpoint")
+    return trial.changed(checkpoint=checkpoint) if checkpoint else trial
