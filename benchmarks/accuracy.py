@@ -1,6 +1,5 @@
 """Accuracy on public data, and on the reference worlds."""
 
-import importlib.util
 from functools import partial
 
 import numpy as np
@@ -8,7 +7,7 @@ import polars as pl
 
 import evenhand as eh
 from benchmarks import synthetic
-from benchmarks.harness import DATA, SHARED, Run, race, timed
+from benchmarks.harness import DATA, Run, race, reference, timed
 
 COAT = DATA / "coat"
 COAT_FEATURES = {"users": COAT / "users.csv", "items": COAT / "items.csv"}
@@ -16,11 +15,8 @@ SEEDS = range(5)
 
 
 def reference_worlds():
-    """The generator and grader of logs with a known truth, which are kept apart from this project."""
-    spec = importlib.util.spec_from_file_location("reference_worlds", SHARED / "worlds.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    """The generator and grader of logs with a known truth."""
+    return reference("worlds")
 
 
 def world_log(tables, without=()):
@@ -93,12 +89,12 @@ def coat_split(splits=SEEDS):
 
 def graded(world, fits, seeds=range(3), without=(), **dials):
     """For each named fit, the mean and range of each grade over the seeds."""
-    reference, grades = reference_worlds(), {name: [] for name in fits}
+    worlds, grades = reference_worlds(), {name: [] for name in fits}
     for seed in seeds:
-        tables = reference.WORLDS[world](np.random.default_rng(seed), **dials)
+        tables = worlds.WORLDS[world](np.random.default_rng(seed), **dials)
         log = world_log(tables, without)
         for name, fit in fits.items():
-            grades[name].append(reference.grade(tables["truth"], fit(log).score(tables["truth"])))
+            grades[name].append(worlds.grade(tables["truth"], fit(log).score(tables["truth"])))
     return [
         {"Method": name, **{key: spread([g[key] for g in runs]) for key in runs[0]}}
         for name, runs in grades.items()

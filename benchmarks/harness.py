@@ -1,9 +1,11 @@
 """Run contenders one at a time, each in a fresh process, and tabulate them."""
 
+import importlib.util
 import multiprocessing
 import os
 import re
 import resource
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -19,6 +21,14 @@ class Run:
     seconds: float
     quality: str = ""
     megabytes: float = 0.0
+
+
+def reference(name):
+    """A module of tasks or worlds with their grader. These are kept apart from this project."""
+    spec = importlib.util.spec_from_file_location(f"reference_{name}", SHARED / f"{name}.py")
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def timed(work, repeats=1):

@@ -38,7 +38,7 @@ def test_scores_come_in_the_order_asked_and_on_the_scale(case):
     scores = model.score(pairs)
     assert_frame_equal(scores.select("user", "item"), pairs)
     assert_frame_equal(model.score(pairs.reverse()), scores.reverse())
-    low, high = (0, 1) if method.name == "wmf" else log.scale
+    low, high = (0, 1) if method.order_only else log.scale
     assert scores["score"].is_between(low, high).all()
     assert scores["score"].std() > 0
 

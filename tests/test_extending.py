@@ -31,7 +31,7 @@ def test_it_keeps_the_contract():
 
 
 def test_it_competes_and_is_averaged_with_ours(averaged, log, rating_world):
-    assert [one.method for one in averaged.candidates] == ["naive", "taste", "average"]
+    assert [one.method for one in averaged.candidates] == ["naive", "taste", "average", "popular"]
     assert averaged.chosen == "average"
     assert {fit["method"] for fit in averaged.model.details["fits"]} == {"naive", "taste"}
     models = averaged.model, eh.Calibrated(factors=2).fit(log), Taste(calibrate=True).fit(log)
@@ -98,13 +98,16 @@ def test_a_subclass_of_ours_is_not_replaced(log):
             return replace(super().risk(data), weight=lambda rows: np.where(rows.outcome > 3, 5, 0.2))
 
     study = eh.fit(log, Upside(factors=2))
-    assert (study.chosen, [one.method for one in study.candidates]) == ("upside", ["naive", "upside"])
+    assert (study.chosen, [one.method for one in study.candidates]) == (
+        "upside",
+        ["naive", "upside", "popular"],
+    )
     assert study.gain.high < 0
 
 
 def test_the_same_method_may_be_listed_twice(log):
     study = eh.fit(log, ["naive", eh.IPS(power=1), eh.IPS(power=0.3)], factors=2, regularization=5)
-    assert [one.method for one in study.candidates] == ["naive", "ips", "ips 2", "average"]
+    assert [one.method for one in study.candidates] == ["naive", "ips", "ips 2", "average", "popular"]
 
 
 def test_a_list_without_the_naive_fit_shows_it_and_never_chooses_it(log):

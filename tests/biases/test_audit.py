@@ -69,7 +69,7 @@ def test_real_logs(real_data):
     films = eh.audit(real_data / "ml-latest-small/ratings.csv")
     assert [films[bias].status for bias in ("popularity", "selection", "position")] == [
         "found",
-        "unknown",
+        "found",
         "unknown",
     ]
     uniform = eh.audit(real_data / "open-bandit/random/all.csv")

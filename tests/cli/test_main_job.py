@@ -29,7 +29,7 @@ def test_fit_score_and_recommend(run, files, tmp_path):
         "ips",
         "--json",
     )
-    assert [one["method"] for one in fitted.json["candidates"]] == ["naive", "ips"]
+    assert [one["method"] for one in fitted.json["candidates"]] == ["naive", "ips", "popular"]
     assert fitted.json["log"]["feedback"] == "ratings"
     assert "outcome = rating" in fitted.err
     assert run("score", model, files / "truth.csv", "--out", tmp_path / "scores.parquet").code == 0

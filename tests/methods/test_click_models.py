@@ -97,7 +97,7 @@ def test_conversion_models_score_the_conversion(featured, method):
 
 
 def test_fit_judges_a_conversion_model_by_conversions(featured):
-    naive, esmm = eh.fit(
+    naive, esmm, _popular = eh.fit(
         featured.take(np.arange(3000)), "esmm", **SMALL, epochs=3, regularization=8
     ).candidates
     assert max(naive.estimate.value, esmm.estimate.value) < 0.6

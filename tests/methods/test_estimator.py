@@ -63,7 +63,7 @@ def test_it_competes_and_places_newcomers_by_their_features(rating_world):
     study = eh.fit(
         rating_world.log(without=("social",)), eh.Estimator(HistGradientBoostingRegressor(max_iter=20))
     )
-    assert [one.method for one in study.candidates] == ["naive", "estimator"]
+    assert [one.method for one in study.candidates] == ["naive", "estimator", "popular"]
     model = eh.Estimator(Ridge()).fit(rating_world.log())
     new = {"item": ["a", "b"], "category": ["genre1", "genre4"]}
     assert model.score({"user": [0, 0], "item": ["a", "b"]}, items=new)["score"].n_unique() == 2

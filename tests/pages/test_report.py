@@ -24,7 +24,7 @@ def pages(rating_world, click_world, tmp_path_factory):
 
 
 @pytest.mark.parametrize("width", [1280, 360])
-@pytest.mark.parametrize(("name", "charts"), [("fit", 6), ("audit", 3), ("evaluation", 0), ("group", 1)])
+@pytest.mark.parametrize(("name", "charts"), [("fit", 8), ("audit", 3), ("evaluation", 0), ("group", 1)])
 def test_reports_open_offline_whole_and_legible(open_page, pages, name, charts, width):
     page = open_page((pages / f"{name}.html").as_uri(), width)
     assert page.evaluate(FAULTS) == []

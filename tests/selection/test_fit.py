@@ -42,7 +42,7 @@ def test_harmful_weights_are_reported_as_harmful(rating_world):
 
 def test_given_settings_are_used_as_given(rating_world):
     study = eh.fit(rating_world.log(), eh.IPS(factors=4), regularization=7)
-    fits = [fit["settings"] for one in study.candidates for fit in one.fits]
+    fits = [fit["settings"] for one in study.candidates[:2] for fit in one.fits]
     assert {(fit["factors"], fit["regularization"]) for fit in fits} == {(4, 7)}
 
 
@@ -73,7 +73,10 @@ def test_choosing_among_many_does_not_flatter_pure_noise():
 
 def test_a_budget_and_a_metric(rating_world):
     study = eh.fit(rating_world.log(), metric="ndcg@5", budget=0)
-    assert (study.metric, [one.method for one in study.candidates]) == ("ndcg@5", ["naive", "calibrated"])
+    assert (study.metric, [one.method for one in study.candidates]) == (
+        "ndcg@5",
+        ["naive", "calibrated", "popular"],
+    )
     assert "untried" in study.notes[0]
 
 

@@ -67,9 +67,8 @@ class ModelSelection:
         if self.pool and self.hedges:
             self.rules[AVERAGE] = _remembered(hedged(self.rules[AVERAGE], smooth, validation, self.pool))
         self.predictions = {label: out_of_fold(rule, validation) for label, rule in self.rules.items()}
-        self.tallies = {
-            label: validation.tally(predictions) for label, predictions in self.predictions.items()
-        }
+        shown = sorted(entries, key=lambda label: label == POPULAR and label not in self.eligible)
+        self.tallies = {label: validation.tally(self.predictions[label]) for label in shown}
         self._all_rows = np.ones(len(validation.held), bool)
 
     @property

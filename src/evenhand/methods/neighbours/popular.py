@@ -10,7 +10,7 @@ from evenhand.data.log import BaseLog
 from evenhand.data.rows import Rows
 from evenhand.data.schema import Schema
 from evenhand.methods.neighbours.graphs import Edges
-from evenhand.methods.neighbours.picks import pick_weights
+from evenhand.methods.neighbours.picks import pick_weights, picks_of
 from evenhand.methods.neighbours.scorer import NeighbourScorer
 from evenhand.model.link import Link
 from evenhand.model.method import Method
@@ -55,7 +55,8 @@ class Popular(Method):
         shares = counts / counts.sum() if counts.any() else np.full(items, 1 / items)
         edges = Edges(_empty(items), np.zeros(items, np.float32))
         link = _link(shares * items, data)
-        return NeighbourScorer(edges, shares, _empty(len(log.users)), None, log.schema, link, items)
+        picks = data.remembered(("picks", "log"), lambda: picks_of(log), on_sample=False)  # for `similar`
+        return NeighbourScorer(edges, shares, picks, None, log.schema, link, items)
 
     def uses_sample(self, log: BaseLog) -> bool:
         return self.on_sample and log.random is not None

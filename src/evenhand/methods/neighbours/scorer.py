@@ -18,7 +18,6 @@ from evenhand.kernels.solver.grid import USERS, Side
 from evenhand.methods.neighbours.graphs import Edges
 from evenhand.methods.neighbours.picks import faded, picks_among
 from evenhand.model.batch import BatchScorer, Queries
-from evenhand.model.capabilities import FindsSimilar
 from evenhand.model.link import Link
 from evenhand.model.scorer import State
 
@@ -98,10 +97,6 @@ class NeighbourScorer(BatchScorer):
         histories, lifts = self._histories(queries.users)
         items, scores = self._graph.top(histories, k, allowed, by_share, barred)
         return items, self.link(np.where(items >= 0, scores, 0) * lifts[:, None])
-
-    def offers(self, capability: type) -> bool:
-        has_edges = len(self.edges.weights.items) > 0
-        return super().offers(capability) and (has_edges or capability is not FindsSimilar)
 
     def similarities(self, item: int) -> Floats:
         """The cosine of two items' sets of users, shrunk where those are small."""
