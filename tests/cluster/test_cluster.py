@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 import ray
+from polars.testing import assert_frame_equal
 from ray.cluster_utils import Cluster
 
 import evenhand as eh
@@ -72,6 +73,13 @@ def test_two_nodes_give_the_single_machine_model(address, world, folder, method,
     same(model, alone, world)
     assert np.array_equal(model.history.seen.items, alone.history.seen.items)
     assert lists.equals(model.recommend(k=300))
+
+
+def test_neighbours_on_two_nodes_give_the_single_machine_lists(address, folder):
+    method = eh.Neighbours(weights="sequence", half_life=5)
+    with eh.on_cluster(address):
+        lists = method.fit(eh.read(folder)).recommend(k=5)
+    assert_frame_equal(lists, method.fit(eh.read(folder)).recommend(k=5))
 
 
 def test_a_worker_killed_in_mid_fit_changes_nothing(address, world, folder, tmp_path, monkeypatch):

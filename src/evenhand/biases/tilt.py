@@ -24,6 +24,7 @@ LEAST_HELD_ROWS = 200
 PARTNERS = 4  # each held row is swapped with this many others
 MOST_TILT = 20  # over the whole scale; beyond it, hardly a low rating would be logged
 RAKING_STEPS = 30
+OVERSHOOT = 1.2  # in simulations the tilt comes out up to this many times too large
 
 
 def tilt(log: Log) -> Interval | None:
@@ -47,7 +48,7 @@ def true_means(log: Log, tilts: Interval) -> tuple[float, float]:
     Each is worked out twice: with the users and items as active as they are, and with all made equally so.
     """
     rows, means = log.subsample, []
-    for one in (tilts.low, tilts.high):
+    for one in (min(tilts.low, tilts.low / OVERSHOOT), tilts.high):
         weight = np.exp(-one * (rows.outcome.astype(float) - rows.outcome.mean()))
         means += [float(np.average(rows.outcome, weights=own)) for own in (weight, _raked(rows, weight))]
     return min(means), max(means)
