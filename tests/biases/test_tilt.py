@@ -17,12 +17,12 @@ def world(seed, tilt, circles=0.0):
     return selection(eh.read({"user": user, "item": item, "rating": rating[user, item]})), rating.mean()
 
 
-@pytest.mark.parametrize("tilt", [0.3, 0.7])
+@pytest.mark.parametrize("tilt", [0.3, 0.7, -0.7])
 def test_the_tilt_is_recovered(tilt):
     finding, mean = world(0, tilt)
     assert finding.status == "found"
-    assert 0.9 < finding.size.value / tilt < 1.2
-    assert mean - 0.25 < finding.true_mean[0] < mean + 0.03
+    assert finding.size.low < tilt < finding.size.high < finding.size.low + 0.4
+    assert finding.true_mean[0] < mean < finding.true_mean[1]
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -55,11 +55,15 @@ def test_similar_items_and_group_plans_follow_choice(study):
     assert plan.slots[0]["scores"]["1"] == pytest.approx(rating, rel=1e-5)
 
 
-def test_a_file_of_lists_is_judged_as_its_model_is(shelves):
+@pytest.mark.parametrize("reranking", [{}, {"popularity": 0.6}])
+def test_a_file_of_lists_is_judged_as_its_model_is(shelves, reranking):
     train, test = eh.split(eh.read(shelves), "user")
-    model, options = eh.fit(train).model, {"metrics": "ndcg@5", "estimators": "naive", "candidates": "all"}
+    model, options = (
+        eh.fit(train, **reranking).model,
+        {"metrics": "ndcg@5", "estimators": "naive", "candidates": "all"},
+    )
     own, from_file = (
-        eh.evaluate(one, test, **options).get("ndcg@5").value for one in (model, model.recommend(k=20))
+        eh.evaluate(one, test, **options).get("ndcg@5").value for one in (model, model.recommend(k=5))
     )
     assert from_file == pytest.approx(own)
 
@@ -77,6 +81,39 @@ def test_choice_is_a_number_from_0_to_1(shelves, choice):
         eh.fit(shelves, choice=choice)
 
 
+def test_one_stray_rating_is_named_and_spoils_no_list(shelves):
+    stray = pl.DataFrame({"user": [0], "item": [1], "rating": [10.0]})
+    with pytest.warns(eh.DataWarning, match="from 1 to 5, but a few stretch the scale"):
+        study = eh.fit(pl.concat([shelves, stray]))
+    assert on_own_shelf(study.model.recommend(k=3)) > 0.9
+    assert "nan" not in str(study.to_dict()["lists"])
+
+
+def test_counts_may_be_small_fractions(shelves):
+    study = eh.fit(shelves.select("user", "item", plays=pl.col("rating") / 1000))
+    assert on_own_shelf(study.model.recommend(k=3)) > 0.9
+    assert study.lists.over_popular.low > 0
+
+
+def test_with_one_row_for_each_user_the_popular_items_win():
+    items = np.minimum(np.random.default_rng(0).zipf(1.5, 3000), 100)
+    assert eh.fit({"user": range(3000), "item": items}).chosen == "popular"
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        eh.Neighbours(half_life=2),
+        eh.Neighbours(rows="sample"),
+        eh.Popular(recent=0.1),
+        eh.Popular(on_sample=True),
+    ],
+)
+def test_a_setting_that_cannot_apply_is_refused(shelves, method):
+    with pytest.raises(eh.InputError, match="needs"):
+        method.fit(shelves)
+
+
 def drawn(rng, chances):
     user, item = np.nonzero(rng.random((USERS, ITEMS)) < chances)
     return pl.DataFrame({"user": user, "item": item})
@@ -89,10 +126,10 @@ def test_the_verdict_says_when_popularity_is_all_there_is():
 
 def test_with_times_the_latest_picks_decide():
     """Everybody walks along a ring of items, so the next pick follows from the last."""
-    user, step = np.indices((USERS, 40)).reshape(2, -1)
+    user, step = np.indices((USERS, 15)).reshape(2, -1)
     model = eh.fit({"user": user, "item": (user + step) % ITEMS, "time": step + 1}).model
     lists = model.recommend(k=2)
-    assert ((lists["item"] - lists["user"]) % ITEMS).is_between(40, 44).mean() > 0.9
+    assert ((lists["item"] - lists["user"]) % ITEMS).is_between(15, 18).mean() > 0.9
 
 
 def test_a_sample_of_positives_overrules_what_the_feed_pushed():

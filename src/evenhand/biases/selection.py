@@ -78,16 +78,17 @@ def _from_the_log_alone(log: Log) -> Finding:
         why = "Whether the outcome itself decides what gets logged cannot be seen from this log alone."
         return QUESTION.unknown(why, SAMPLE)
     negligible, (least, most) = NEGLIGIBLE_TILT / float(np.ptp(log.scale)), true_means(log, size)
-    is_found = size.low > negligible
+    is_found = size.low > negligible or size.high < -negligible
+    meet = "do not clearly meet" if not is_found else "meet" if size.value > 0 else "seldom rate"
     own = float(log.subsample.outcome.mean())
     allowed = min(least, own), max(most, own)
     sentence = (
-        f"People {'meet' if is_found else 'do not clearly meet'} the items that they are predicted to like. The log's "
+        f"People {meet} the items that they are predicted to like. The log's "
         f"mean rating is {own:.3g}. That of all pairs is {least:.3g} to {most:.3g} if only the rating and each user's "
         "and item's own rate decide what is logged."
     )
     if is_found:
-        sentence += f" If friends or filters also steer people, it may be anywhere up to {allowed[1]:.3g}."
+        sentence += " If friends or filters also steer people, it may lie nearer to the log's."
     measure = "the log of how many times as likely a pair is to be rated, for each point that it would get"
     status: Literal["found", "unknown"] = "found" if is_found else "unknown"
     finding = Finding(QUESTION.bias, status, sentence, QUESTION.command, SAMPLE, measure, size, negligible)

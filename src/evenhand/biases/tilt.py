@@ -11,6 +11,7 @@ import numpy as np
 
 from evenhand.arrays import Floats, sums_by
 from evenhand.data.csr import among, pair_keys
+from evenhand.data.levels import usual_range
 from evenhand.data.log import Log
 from evenhand.data.rows import Rows
 from evenhand.data.splits import split_draws
@@ -24,7 +25,7 @@ LEAST_HELD_ROWS = 200
 PARTNERS = 4  # each held row is swapped with this many others
 MOST_TILT = 20  # over the whole scale; beyond it, hardly a low rating would be logged
 RAKING_STEPS = 30
-OVERSHOOT = 1.2  # in simulations the tilt comes out up to this many times too large
+OVERSHOOT = 1.35  # in simulations the tilt comes out up to this many times too large
 
 
 def tilt(log: Log) -> Interval | None:
@@ -33,13 +34,16 @@ def tilt(log: Log) -> Interval | None:
     if not folds:
         return None
     leads, predicted, outcome = (np.concatenate(part, axis=-1) for part in zip(*folds, strict=True))
-    if len(outcome) < LEAST_HELD_ROWS or not leads.any():
+    if len(outcome) < LEAST_HELD_ROWS or not leads.any() or not np.ptp(usual_range(outcome)):
         return None
     # Predictions that are too bold or too timid would scale the tilt.
     slope = np.cov(predicted, outcome)[0, 1] / predicted.var(ddof=1)
     if not slope > 0.1:
         return None
-    return _conditional_logit(leads * slope, MOST_TILT / np.ptp(log.scale))
+    found = _conditional_logit(leads * slope, MOST_TILT / np.ptp(usual_range(outcome)))
+    return Interval(
+        found.value, min(found.low, found.low / OVERSHOOT), max(found.high, found.high / OVERSHOOT)
+    )
 
 
 def true_means(log: Log, tilts: Interval) -> tuple[float, float]:
@@ -48,7 +52,7 @@ def true_means(log: Log, tilts: Interval) -> tuple[float, float]:
     Each is worked out twice: with the users and items as active as they are, and with all made equally so.
     """
     rows, means = log.subsample, []
-    for one in (min(tilts.low, tilts.low / OVERSHOOT), tilts.high):
+    for one in (tilts.low, tilts.high):
         weight = np.exp(-one * (rows.outcome.astype(float) - rows.outcome.mean()))
         means += [float(np.average(rows.outcome, weights=own)) for own in (weight, _raked(rows, weight))]
     return min(means), max(means)

@@ -28,3 +28,9 @@ def level_shares(outcome: Numbers, edges: Floats) -> Floats:
     """A level that is absent counts as half a row, which keeps every ratio finite."""
     counts = np.maximum(np.bincount(level_of(outcome, edges), minlength=len(edges) + 1), 0.5)
     return counts / counts.sum()
+
+
+def usual_range(outcome: Floats) -> tuple[float, float]:
+    """The least and greatest outcome, but for one in a thousand at each end."""
+    low, high = np.quantile(outcome[:: 1 + len(outcome) // 100_000], [0.001, 0.999], method="nearest")
+    return float(low), float(high)

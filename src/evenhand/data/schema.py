@@ -64,7 +64,8 @@ class Schema(BaseModel, frozen=True, defer_build=True):
 
     @property
     def least_relevant(self) -> float:
-        return least_relevant(self.feedback, self.scale)
+        """Any positive is relevant, even a count that is a small fraction."""
+        return 1e-9 if self.has_only_positives else least_relevant(self.feedback, self.scale)
 
     def slot_codes(self, other: "Schema") -> Ints:
         """For each of another log's slots, this one's nearest from above. With no slots here, their own."""

@@ -158,7 +158,8 @@ def _metrics(log: Log, metrics: str | Sequence[str] | None, test_sets: Sequence[
         for metric in chosen:
             metric.check(log)
             if metric.is_error and doubt:
-                raise InputError(f"{doubt} So {metric} would mean nothing. Use auc or ndcg@10.")
+                others = "ndcg@10" if log.schema.has_only_positives else "auc or ndcg@10"
+                raise InputError(f"{doubt} So {metric} would mean nothing. Use {others}.")
             if metric.base == "log_loss" and not on_scale:
                 raise InputError("Log loss needs probabilities, but some scores lie outside 0 to 1. Use auc.")
         return chosen

@@ -101,6 +101,8 @@ class ModelScores:
         """User, item (−1 if the log lacks it) and rank, in the log's codes."""
         users, history = self._codes[0], self.model.history
         own = None if offered is None else np.setdiff1d(self._codes[1][offered], -1)
+        if self.model.about.reranking:
+            return self._reranked_lists(k, own, unseen)
         top = top_lists(
             self.model.scorer,
             self.model.queries(users),
@@ -109,6 +111,16 @@ class ModelScores:
             own,
         )
         return top.with_columns(item=self.log.items.encode(self.model.items.ids)[top["item"].to_numpy()])
+
+    def _reranked_lists(self, k: int, offered: Ints | None, unseen: bool) -> pl.DataFrame:
+        """As `recommend` gives them, with the re-rankers that were saved with the model."""
+        candidates = None if offered is None else self.model.items.decode(offered)
+        batches = self.model.recommend_batches(
+            self.log.users.ids, k, candidates=candidates, include_seen=not unseen
+        )
+        lists = pl.concat(batches)
+        user, item = self.log.users.encode(lists["user"]), self.log.items.encode(lists["item"])
+        return pl.DataFrame({"user": user, "item": item, "rank": lists["rank"].cast(pl.Float64)})
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import polars as pl
 
 from evenhand.arrays import Floats
 from evenhand.data.feature_types import feature_types
+from evenhand.data.levels import usual_range
 from evenhand.data.log import AnyLog, Log
 from evenhand.data.overlap import with_marked_rows
 from evenhand.data.profiles import Profiles
@@ -148,7 +149,7 @@ class Reader:
         return _rows(events, shell, notes, is_random_sample=False), notes
 
     def finished(self, log: AnyLog, notes: list[str], repeats: int = 0) -> AnyLog:
-        notes = [*notes, *_repeats(repeats, "the log", log.feedback), *log.notes]
+        notes = [*notes, *_repeats(repeats, "the log", log.feedback), *_strays(log), *log.notes]
         if "random" in log.columns:
             log = with_marked_rows(log)
         for note in notes:
@@ -169,6 +170,19 @@ def _lookalikes(role: str, ids: Vocabulary) -> list[str]:
     pair = " and ".join(map(ascii, ids.text.filter(folded == twins[0]).head(2)))
     return [
         f"{len(twins):,} {role} ids differ only in case or Unicode form, such as {pair}. They count as different."
+    ]
+
+
+def _strays(log: AnyLog) -> list[str]:
+    """A few stray ratings stretch the scale, and with it what counts as relevant."""
+    if not log.schema.has_ratings:
+        return []
+    (low, high), (least, most) = log.scale, usual_range(log.subsample.outcome)
+    if least == most or high - low < 2 * (most - least):
+        return []
+    return [
+        f"Nearly all ratings lie from {least:g} to {most:g}, but a few stretch the scale to run from {low:g} to "
+        f"{high:g}. So only {log.schema.least_relevant:g} or more counts as relevant. If those are errors, remove them."
     ]
 
 

@@ -34,6 +34,11 @@ def similar_items(model: ModelParts, ids: pl.Series, k: int) -> pl.DataFrame:
     lonely = np.flatnonzero(items[:, 0] < 0)
     if len(lonely) and (scorer.offers(HasItemVectors) or not scorer.offers(FindsSimilar)):
         items[lonely], scores[lonely] = _by_vectors(model, codes[lonely], k)
+    elif len(lonely):
+        named = listing(ids.gather(lonely), 5)
+        warnings.warn(
+            f"Nobody has picked {named} together with another item, so none is like it.", DataWarning, 3
+        )
     row, place = np.nonzero(items >= 0)
     similar = model.items.decode(items[row, place])
     return pl.DataFrame(

@@ -52,6 +52,7 @@ class ModelSelection:
         self.owners: dict[Trial, str] = {}
         self.pool: Pool | None = None
         entries = self._run(budget)
+        validation = self.validation
         self.rival = entrants.rival
         self.eligible = [label for label in entrants.eligible if label in entries]
         joinable = [trial for label in self.eligible for trial in entries[label] if self._can_average(trial)]
@@ -79,8 +80,10 @@ class ModelSelection:
         """The rival, unless the average is likely better; then that, unless one method is clearly better."""
         validation, tallies, rows = self.validation, self.tallies, self._all_rows if rows is None else rows
         best = min(self.eligible, key=lambda label: validation.cost(tallies[label], rows))
-        if self.hedges:
-            return AVERAGE  # it is close to the best by construction
+        if (
+            self.hedges
+        ):  # the average is close to the best by construction, but it must be better than no model
+            return min((POPULAR, AVERAGE), key=lambda label: validation.cost(tallies[label], rows))
         if self.rival not in self.eligible:
             return best  # the caller's list has no default to fall back on
         # A gain under guessed weights, or none, is weaker evidence than its interval shows.
@@ -160,9 +163,10 @@ class ModelSelection:
 
         if self.validation.ranks_catalogue:
             tops = [trial.top for trial in trials if trial.top]
-            self.pool = Pool.of(tops, self.validation)
+            self.validation = self.validation.sharpened(max(trial.tally.value for trial in trials))
+            self.pool, tally = Pool.of(tops, self.validation), self.validation.tally
             trials = [
-                replace(trial, raw=self.pool.table(top), top=None)
+                replace(trial, tally=tally(trial.predictions), raw=self.pool.table(top), top=None)
                 for trial, top in zip(trials, tops, strict=True)
             ]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from time import monotonic
@@ -34,7 +35,7 @@ from evenhand.selection.lists import (
 )
 from evenhand.selection.refitting import refitted
 from evenhand.selection.study import Candidate, Study
-from evenhand.selection.validation import Validation
+from evenhand.selection.validation import LEAST_HELD_ROWS, Validation
 
 
 def fit(
@@ -112,6 +113,12 @@ def fit_with(
     # A sharded log's rows are gone once the cluster is, so the study keeps what its audit needs.
     audited = auditable(log) if tune else None
     model = study.model.reranked(**reranking.given())
+    if study.lists and reranking.is_active:
+        note = (
+            "The figures are those of the lists before re-ranking. To judge the re-ranked ones, use evaluate."
+        )
+        lists = replace(study.lists, grounds=f"{study.lists.grounds}, before they are re-ranked")
+        study = replace(study, lists=lists, notes=(*study.notes, note))
     return replace(study, model=model, audited=audited, curve=whole.fitted_curve)
 
 
@@ -135,6 +142,7 @@ def _validation(
     order_only = any(method.order_only for method in eligible)
     judged = data.with_random(None) if True in converts else data
     validation = Validation.of(judged, metric, eligible[0].seed, budget, order_only=order_only)
+    validation = validation and replace(validation, is_metric_given=metric is not None)
     return validation.of_conversions() if validation and True in converts else validation
 
 
@@ -176,7 +184,11 @@ def _compared(
         used_sample=learned_from_sample or validation.evidence == "random sample",
         order_only=not is_calibrated and any(method.order_only for method in methods),
     )
+    if lists and math.isnan(lists.over_popular.value):  # no held-out row is relevant
+        lists = None
     notes = [*selection.notes, *_overlap_notes(whole.log, apart.log)]
+    if apart.log.random is not None and len(apart.log.random) < LEAST_HELD_ROWS:
+        notes.append(f"A random sample of under {LEAST_HELD_ROWS} rows is too small to judge fits by.")
     is_own_curve = whole.log.schema.has_slots and validation.examination is None and model.scorer.knows_slots
     if is_own_curve and validation.metric.is_error:
         notes.append(
@@ -241,5 +253,6 @@ def _choice(given: Any, entrants: Entrants, log: BaseLog) -> float | None:
 
 def _with_plain_choice(model: Model, data: PreparedLog, exponent: float) -> Model:
     """With no held-out rows, the ratings' own spread stands for that of their errors."""
-    rule = Merit.of(exponent, data.log.schema, float(data.log.subsample.outcome.std()))
+    ratings = data.log.subsample.outcome
+    rule = Merit.of(exponent, ratings, float(ratings.std()))
     return replace(model, scorer=LikingAndChoice(model.scorer, fitted_scorer(Neighbours(), data), rule))

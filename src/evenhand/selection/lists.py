@@ -66,7 +66,9 @@ def merit_for(
     """The exponent is chosen on the random sample, if none is given and there is one. `choice` is a fit of `data`."""
     validation, ratings = selection.validation, selection.predictions_of_choosing
     errors = ratings - validation.held.outcome
-    rule = Merit.of(DEFAULT_CHOICE if exponent is None else exponent, data.log.schema, float(errors.std()))
+    rule = Merit.of(
+        DEFAULT_CHOICE if exponent is None else exponent, data.log.subsample.outcome, float(errors.std())
+    )
     if exponent is not None or validation.evidence != "random sample":
         return rule
     lifts, by_order = _sample_lifts(validation, choice, data), replace(validation, metric=Metric("auc"))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -82,7 +81,7 @@ class Study(Displayed):
         return " ".join(filter(None, [sentence, self._lists_in_words(), caution]))
 
     def _lists_in_words(self) -> str | None:
-        if self.lists is None or self.chosen == "popular" or math.isnan(self.lists.over_popular.value):
+        if self.lists is None or self.chosen == "popular":
             return None
         gain, grounds = self.lists.over_popular, self.lists.grounds
         if gain.low > 0:
@@ -91,11 +90,12 @@ class Study(Displayed):
             loss = Interval(-gain.value, -gain.high, -gain.low)
             return f"The most popular items make better lists than it does, by {loss:.3g} in {grounds}."
         return (
-            f"The most popular items make lists as good as its own: it differs by {gain:+.3g} in {grounds}."
+            "The most popular items make lists as good as its own, as far as these rows show: "
+            f"it differs by {gain:+.3g} in {grounds}."
         )
 
     def _chosen_in_words(self) -> str:
-        fits = [fit["method"] for fit in self.model.details.get("fits", ())]
+        fits = [fit["method"] for one in self.candidates if one.method == self.chosen for fit in one.fits]
         if self.chosen != "average" or not fits:
             return self.chosen
         if len(set(fits)) > 1:

@@ -20,6 +20,7 @@ from evenhand.model.prepared import PreparedLog
 from evenhand.propensity import Evidence, effective_size
 from evenhand.selection.folds import Fold, log_folds, sample_folds
 
+HIGH_RECALL = 0.8
 LEAST_HELD_ROWS = 20  # with fewer, no interval could tell any two fits apart
 MOST_TUNING_ROWS = 1_000_000  # more would seldom change which settings win
 ROWS_PER_SECOND = 20_000  # of a time budget: about what a comparison gets through on two cores
@@ -40,6 +41,7 @@ class Validation:
     offered: Ints | None = None  # the items that held rows are ranked among, if not all
     converts: bool = False
     corrects_position: bool = True
+    is_metric_given: bool = False
 
     @classmethod
     def of(
@@ -91,6 +93,17 @@ class Validation:
             self.corrects_position and self.held.position is not None and self.data.examination_by_slot
         )
         return self.data.examination(self.held) if has_curve else None
+
+    def sharpened(self, best: float) -> Validation:
+        """Where the best fit recalls nearly all, the default metric cannot tell fits apart. NDCG sees their order."""
+        if (
+            self.is_metric_given
+            or self.metric.base != "recall"
+            or self.propensity is not None
+            or best < HIGH_RECALL
+        ):
+            return self
+        return replace(self, metric=Metric("ndcg", self.metric.k))
 
     def of_conversions(self) -> Validation:
         """The same folds, judged on whether the clicked rows converted."""

@@ -15,8 +15,9 @@ import polars as pl
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.csr import CSRIndex
+from evenhand.data.levels import usual_range
 from evenhand.data.rows import Rows
-from evenhand.data.schema import Schema
+from evenhand.data.schema import least_relevant
 from evenhand.kernels.solver.grid import Side
 from evenhand.model.batch import BatchScorer, Queries, best_of_pool, pool_depth
 from evenhand.model.capabilities import FindsSimilar, require
@@ -31,11 +32,13 @@ class Merit:
     deviation: float  # of ratings about their predictions
 
     @classmethod
-    def of(cls, exponent: float, schema: Schema, deviation: float) -> Merit:
-        low, high = schema.scale
+    def of(cls, exponent: float, ratings: Floats, deviation: float) -> Merit:
+        low, high = usual_range(ratings)  # so that one stray rating cannot move the bar
         # Ratings are rounded, so about half a star below the least relevant one would round up to it.
         return cls(
-            exponent, schema.least_relevant - (high - low) / 9, max(deviation, 1e-3 * (high - low), 1e-9)
+            exponent,
+            least_relevant("ratings", (low, high)) - (high - low) / 9,
+            max(deviation, 1e-3 * (high - low), 1e-9),
         )
 
     def __call__(self, rating: Floats, lift: Floats) -> Floats:

@@ -8,7 +8,7 @@ from evenhand.data.log import BaseLog
 from evenhand.data.rows import Rows
 from evenhand.errors import InputError
 from evenhand.methods.neighbours import graphs
-from evenhand.methods.neighbours.picks import picks_among, picks_of
+from evenhand.methods.neighbours.picks import has_times, picks_among, picks_of
 from evenhand.methods.neighbours.scorer import NeighbourScorer
 from evenhand.model.link import Link
 from evenhand.model.method import Method
@@ -60,7 +60,7 @@ class Neighbours(Method):
         )
         counts = graphs.popularity(picks, items)
         link = Link.saturating(items / max(len(picks.items) / np.count_nonzero(np.diff(picks.starts)), 1))
-        half_life = self.half_life if "time" in log.columns else None
+        half_life = self.half_life if has_times(log) else None
         return NeighbourScorer(edges, counts / counts.sum(), picks, half_life, log.schema, link, items)
 
     def _picks(self, log: BaseLog) -> WeightedCSR:
@@ -90,9 +90,14 @@ class Neighbours(Method):
             raise InputError(
                 "neighbours learns from clicks, and this log has none. Check the outcome column."
             )
-        if self.weights == "sequence" and "time" not in log.columns:
+        if (self.weights == "sequence" or self.half_life) and not has_times(log):
             raise InputError(
-                "neighbours needs times for a sequence. Name that column with --column time=NAME."
+                "neighbours needs times that differ for a sequence or a half_life. "
+                "Name their column with --column time=NAME."
+            )
+        if self.rows != "log" and log.random is None:
+            raise InputError(
+                f"neighbours needs a random sample for rows={self.rows}. Pass one with --random."
             )
 
     def uses_sample(self, log: BaseLog) -> bool:
@@ -102,12 +107,12 @@ class Neighbours(Method):
         return True
 
     def variants(self, log: BaseLog) -> list[dict[str, Any]]:
-        counts, has_times = np.sort(log.item_counts), "time" in log.columns
+        counts, is_timed = np.sort(log.item_counts), has_times(log)
         rules: list[dict[str, Any]] = [{}]
         if counts[-graphs.MOST_DENSE_ITEMS :].sum() >= LEAST_COVERED * len(log):
             rules += [{"weights": "ease", "ridge": ridge} for ridge in (6.0, 20.0, 2.0)]
         rules += [{"smoothing": 0.0}, {"smoothing": 20.0}, {"tilt": 0.1}, {"tilt": 0.45}]
-        if has_times:
+        if is_timed:
             rules += [{"weights": "sequence", "window": window} for window in (10.0, 3.0)]
         if log.random is not None and log.schema.has_only_positives:
             rules += [
@@ -116,9 +121,7 @@ class Neighbours(Method):
                 {"rows": "sample", "weights": "ease", "ridge": 20.0},
             ]
         return [
-            rule | {"half_life": life}
-            for life in (None, *(HALF_LIVES if has_times else ()))
-            for rule in rules
+            rule | {"half_life": life} for life in (None, *(HALF_LIVES if is_timed else ())) for rule in rules
         ]
 
 

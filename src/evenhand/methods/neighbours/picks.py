@@ -15,6 +15,11 @@ DISLIKED = 0.6  # choosing to rate an item says much of a person's taste, even i
 LEAST_RECENCY = 0.02  # of a fresh pick's weight, so that a long-standing taste still breaks ties
 
 
+def has_times(log: BaseLog) -> bool:
+    time = log.subsample.time
+    return time is not None and len(time) > 0 and bool(np.fmin.reduce(time) < np.fmax.reduce(time))
+
+
 def picks_of(log: BaseLog) -> WeightedCSR:
     """A row for each user, oldest pick first."""
     parts = log.each_part(partial(picks_among, schema=log.schema, users=len(log.users)))
@@ -34,10 +39,10 @@ def picks_among(rows: Rows, schema: Schema, users: int) -> WeightedCSR:
 
 
 def pick_weights(rows: Rows, schema: Schema) -> Floats:
-    """A click is 1, a count of n is log2(1 + n), and a rating is 1 if it is relevant."""
+    """A click is 1, a count of n is log2(1 + n) or at least 1, and a rating is 1 if it is relevant."""
     if schema.has_ratings:
         return np.where(rows.outcome >= schema.least_relevant, np.float32(1), np.float32(DISLIKED))
-    return np.log2(1 + rows.outcome).astype(np.float32)
+    return (np.log2(1 + np.maximum(rows.outcome, 1)) * (rows.outcome > 0)).astype(np.float32)
 
 
 def faded(picks: WeightedCSR, half_life: float | None) -> WeightedCSR:

@@ -9,8 +9,9 @@ from evenhand.data.csr import WeightedCSR
 from evenhand.data.log import BaseLog
 from evenhand.data.rows import Rows
 from evenhand.data.schema import Schema
+from evenhand.errors import InputError
 from evenhand.methods.neighbours.graphs import Edges
-from evenhand.methods.neighbours.picks import pick_weights, picks_of
+from evenhand.methods.neighbours.picks import has_times, pick_weights, picks_of
 from evenhand.methods.neighbours.scorer import NeighbourScorer
 from evenhand.model.link import Link
 from evenhand.model.method import Method
@@ -46,7 +47,7 @@ class Popular(Method):
         counts = np.sum(log.each_part(count), axis=0)
         if self.on_sample and log.random is not None:
             counts = count(log.random) + TIEBREAK * counts / (counts.max() or 1)
-        elif self.recent and log.subsample.time is not None:
+        elif self.recent and log.subsample.time is not None and has_times(log):
             moments = np.nanquantile(log.subsample.time, np.linspace(0, 1, 1001))
             counts = (
                 np.sum(log.each_part(partial(count, fading=(moments, self.recent))), axis=0)
@@ -58,6 +59,14 @@ class Popular(Method):
         picks = data.remembered(("picks", "log"), lambda: picks_of(log), on_sample=False)  # for `similar`
         return NeighbourScorer(edges, shares, picks, None, log.schema, link, items)
 
+    def check(self, data: PreparedLog) -> None:
+        if self.recent and not has_times(data.log):
+            raise InputError(
+                "popular needs times that differ for recent. Name their column with --column time=NAME."
+            )
+        if self.on_sample and data.log.random is None:
+            raise InputError("popular needs a random sample for on_sample. Pass one with --random.")
+
     def uses_sample(self, log: BaseLog) -> bool:
         return self.on_sample and log.random is not None
 
@@ -67,7 +76,7 @@ class Popular(Method):
     def variants(self, log: BaseLog) -> list[dict[str, Any]]:
         if not log.schema.has_only_positives:
             return []
-        recent: list[dict[str, Any]] = [{"recent": 0.2}, {"recent": 0.03}] if "time" in log.columns else []
+        recent: list[dict[str, Any]] = [{"recent": 0.2}, {"recent": 0.03}] if has_times(log) else []
         return recent if log.random is None else [{"on_sample": True}, *recent]
 
 
