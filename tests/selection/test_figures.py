@@ -37,7 +37,7 @@ def test_list_metrics_of_positives_equal_a_count_by_hand(rating_world, name):
 def test_wmf_is_judged_by_its_order(rating_world):
     rows = rating_world.tables["log"]
     study = eh.fit(rows, "wmf")
-    assert study.metric == "recall@10"
+    assert study.metric == "ndcg@10"  # the relevant rows are so few that recall@10 is near 1
     assert eh.fit(rating_world.log(), "wmf").metric == "auc"
     assert not {"mae", "mse"} & {one.metric for one in eh.evaluate(study.model, rows).estimates}
     for judged in (

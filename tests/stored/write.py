@@ -20,7 +20,7 @@ def answers(model):
         {"user": ["new"], "item": [1]}, users={"user": ["new"], "cohort": ["minority"], "taste_1": ["t1"]}
     )
     scores = [*model.score(pairs)["score"], *newcomer["score"], *model.recommend([0, 1], 3)["score"]]
-    if model.scorer.kind == "factors":
+    if model.scorer.kind in ("factors", "liking and choice"):
         guest = model.fold_in({"user": ["guest"] * 2, "item": [1, 2], "rating": [1, 1]})
         scores += guest.uncertainty({"user": ["guest"], "item": [3]}).select("score", "deviation").row(0)
     return {"scores": scores, "items": model.recommend([0, 1], 3)["item"].to_list()}

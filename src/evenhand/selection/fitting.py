@@ -15,12 +15,12 @@ from evenhand.data.overlap import apart_from_sample
 from evenhand.errors import InputError
 from evenhand.io.frames import Source
 from evenhand.io.reading import as_any_log
-from evenhand.methods.compose.choice import LikingAndChoice, Merit
+from evenhand.methods.compose.choice import LikingAndChoice
 from evenhand.methods.factor.naive import Naive
 from evenhand.methods.neighbours.neighbours import Neighbours
 from evenhand.model.batch import BatchScorer
 from evenhand.model.combined import calibrated
-from evenhand.model.method import fitted_scorer, learns_from_sample, plain_fit
+from evenhand.model.method import learns_from_sample, plain_fit
 from evenhand.model.model import Model
 from evenhand.model.prepared import PreparedLog
 from evenhand.rerank.reranking import Reranking
@@ -28,11 +28,10 @@ from evenhand.selection.choosing import ModelSelection
 from evenhand.selection.entrants import NEIGHBOURS, Entrants, MethodChoice
 from evenhand.selection.lists import (
     ListComparison,
-    choice_models,
     from_another_fit,
     from_held_rows,
-    merit_for,
 )
+from evenhand.selection.ordering import choice_models, given_choice, merit_for, with_plain_choice
 from evenhand.selection.refitting import refitted
 from evenhand.selection.study import Candidate, Study
 from evenhand.selection.validation import LEAST_HELD_ROWS, Validation
@@ -91,7 +90,7 @@ def fit_with(
     )
     if not tune and entrants.only is None:
         raise InputError("A plain fit compares nothing, so it cannot choose among several methods. Name one.")
-    choice = _choice(settings.get("choice"), entrants, log)
+    choice = given_choice(settings.get("choice"), entrants, log)
 
     started = monotonic()
     validation = _validation(apart, entrants, metric, budget) if tune else None
@@ -103,7 +102,7 @@ def fit_with(
         why = "The log is too small to hold rows out." if tune else "It was one plain fit."
         model = plain_fit(entrants.by_label[label], PreparedLog(log, curve=whole.fitted_curve))
         if choice:
-            model = _with_plain_choice(model, PreparedLog(log), choice)
+            model = with_plain_choice(model, PreparedLog(log), choice)
         study = Study(log, model, label, untested, "biased log", None, {}, None, (why,))
     else:
         is_large = len(validation.log) < len(apart.log)
@@ -235,24 +234,3 @@ def _with_lists(
         picking = refitted(picks, NEIGHBOURS, data, is_final=True)
         scorer = LikingAndChoice(scorer, picking, merit_for(selection, picking, data, choice))
     return scorer, from_another_fit(selection, label, picks, scorer, data)
-
-
-def _choice(given: Any, entrants: Entrants, log: BaseLog) -> float | None:
-    """The exponent of choice: as given, None if `auto` is to choose it, and otherwise 0."""
-    if given is None:
-        return None if entrants.listed is None else 0.0
-    if isinstance(given, bool) or not isinstance(given, int | float) or not 0 <= given <= 1:
-        raise InputError(f"choice is a number from 0 to 1, not {given!r}.")
-    is_order_only = any(entrants.by_label[label].order_only for label in entrants.eligible)
-    if given and (not log.schema.has_ratings or log.anonymous or is_order_only):
-        raise InputError(
-            "choice reorders the lists of a model that predicts users' ratings. Leave it out here."
-        )
-    return float(given)
-
-
-def _with_plain_choice(model: Model, data: PreparedLog, exponent: float) -> Model:
-    """With no held-out rows, the ratings' own spread stands for that of their errors."""
-    ratings = data.log.subsample.outcome
-    rule = Merit.of(exponent, ratings, float(ratings.std()))
-    return replace(model, scorer=LikingAndChoice(model.scorer, fitted_scorer(Neighbours(), data), rule))

@@ -1,4 +1,4 @@
-"""How good the lists are, beside those that a user would otherwise make. And for ratings, what orders them."""
+"""How good the lists are, beside those that a user would otherwise make."""
 
 from __future__ import annotations
 
@@ -11,24 +11,16 @@ import numpy as np
 from evenhand.arrays import Floats
 from evenhand.evaluation.intervals import Interval
 from evenhand.evaluation.metric import Metric
-from evenhand.methods.compose.choice import LikingAndChoice, Merit
-from evenhand.methods.neighbours.neighbours import Neighbours
-from evenhand.methods.neighbours.popular import Popular
-from evenhand.model.batch import BatchScorer, Queries
-from evenhand.model.history import seen_in
+from evenhand.methods.compose.choice import LikingAndChoice
+from evenhand.model.batch import BatchScorer
 from evenhand.model.prepared import PreparedLog
 from evenhand.progress import listening
 from evenhand.selection.choosing import ModelSelection
-from evenhand.selection.ensembles import LIKELY
-from evenhand.selection.entrants import NEIGHBOURS, POPULAR, Entrants
+from evenhand.selection.entrants import NEIGHBOURS, POPULAR
+from evenhand.selection.ordering import K, sample_lifts
 from evenhand.selection.refitting import refitted
 from evenhand.selection.validation import Validation
 
-# Held-out logged rows always ask for more, since they were chosen in the same way as the others. In simulations
-# whose truth is known, this much costs under 2% of the lift that predicted ratings give.
-DEFAULT_CHOICE = 0.75
-CHOICES = (0.0, 0.25, 0.5, 1.0)
-K = 10
 MODEL = "this model"
 
 
@@ -48,39 +40,6 @@ class ListComparison:
             for name, (logged, debiased) in self.figures.items()
         ]
         return asdict(self) | {"figures": rows}
-
-
-def choice_models(selection: ModelSelection, budget: float | None, *, tuned: bool) -> ModelSelection | None:
-    """Models of who picks what, judged by whether their lists hold the held-out items that people liked."""
-    seed, data = selection.validation.seed, selection.validation.data.with_random(None)
-    validation = Validation.of(data, f"ndcg@{K}", seed, None, order_only=True)
-    if validation is None:
-        return None
-    entrants = Entrants({POPULAR: Popular(seed=seed), NEIGHBOURS: Neighbours(seed=seed)}, (NEIGHBOURS,))
-    return ModelSelection(entrants, validation, budget if tuned else 0, is_large=False)
-
-
-def merit_for(
-    selection: ModelSelection, choice: BatchScorer, data: PreparedLog, exponent: float | None
-) -> Merit:
-    """The exponent is chosen on the random sample, if none is given and there is one. `choice` is a fit of `data`."""
-    validation, ratings = selection.validation, selection.predictions_of_choosing
-    errors = ratings - validation.held.outcome
-    rule = Merit.of(
-        DEFAULT_CHOICE if exponent is None else exponent, data.log.subsample.outcome, float(errors.std())
-    )
-    if exponent is not None or validation.evidence != "random sample":
-        return rule
-    lifts, by_order = _sample_lifts(validation, choice, data), replace(validation, metric=Metric("auc"))
-    everywhere, usual = np.ones(len(ratings), bool), by_order.tally(rule(ratings, lifts))
-    tallies = {one: by_order.tally(replace(rule, exponent=one)(ratings, lifts)) for one in CHOICES}
-    best = min(tallies, key=lambda one: by_order.cost(tallies[one], everywhere))
-    return replace(rule, exponent=best) if by_order.beats(tallies[best], usual, everywhere, LIKELY) else rule
-
-
-def _sample_lifts(validation: Validation, choice: BatchScorer, data: PreparedLog) -> Floats:
-    users = data.log.users.encode(validation.log.users.ids)[validation.held.user]
-    return choice.raw(Queries(users, seen_in(data.log), len(data.log.items)), validation.held.item)
 
 
 def from_held_rows(selection: ModelSelection) -> ListComparison | None:
@@ -121,7 +80,7 @@ def from_another_fit(
     else:
         merits, by_order = selection.predictions_of_choosing, replace(on_sample, metric=Metric("auc"))
         if isinstance(final, LikingAndChoice):
-            merits = final.rule(merits, _sample_lifts(on_sample, final.choice, data))
+            merits = final.rule(merits, sample_lifts(on_sample, final.choice, data))
         gain, metric = (
             by_order.tally(merits).minus(by_order.tally(selection.predictions[POPULAR])),
             by_order.metric,
@@ -148,6 +107,7 @@ def _compared(
 
     judge = logged or debiased
     rows = "the random sample" if judge.evidence == "random sample" else "held-out rows of the log"
+    rows += "" if judge.ranks_catalogue else ", among the items that each user was shown"
     return ListComparison(
         str(logged.metric) if logged else None,
         str(debiased.metric),

@@ -1,0 +1,85 @@
+"""For ratings: the model of what people pick, and how far it orders the lists."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from evenhand.arrays import Floats
+from evenhand.data.log import BaseLog
+from evenhand.errors import InputError
+from evenhand.evaluation.metric import Metric
+from evenhand.methods.compose.choice import LikingAndChoice, Merit
+from evenhand.methods.neighbours.neighbours import Neighbours
+from evenhand.methods.neighbours.popular import Popular
+from evenhand.model.batch import BatchScorer, Queries
+from evenhand.model.history import seen_in
+from evenhand.model.method import fitted_scorer
+from evenhand.model.model import Model
+from evenhand.model.prepared import PreparedLog
+from evenhand.selection.choosing import ModelSelection
+from evenhand.selection.ensembles import LIKELY
+from evenhand.selection.entrants import NEIGHBOURS, POPULAR, Entrants
+from evenhand.selection.validation import Validation
+
+# Held-out logged rows always ask for more, since they were chosen in the same way as the others. In simulations
+# whose truth is known, this much costs under 2% of the lift that predicted ratings give.
+DEFAULT_CHOICE = 0.75
+CHOICES = (0.0, 0.25, 0.5, 1.0)
+K = 10
+
+
+def given_choice(given: Any, entrants: Entrants, log: BaseLog) -> float | None:
+    """The exponent of choice: as given, None if `auto` is to choose it, and otherwise 0."""
+    if given is None:
+        return None if entrants.listed is None else 0.0
+    if isinstance(given, bool) or not isinstance(given, int | float) or not 0 <= given <= 1:
+        raise InputError(f"choice is a number from 0 to 1, not {given!r}.")
+    is_order_only = any(entrants.by_label[label].order_only for label in entrants.eligible)
+    if given and (not log.schema.has_ratings or log.anonymous or is_order_only):
+        raise InputError(
+            "choice reorders the lists of a model that predicts users' ratings. Leave it out here."
+        )
+    return float(given)
+
+
+def with_plain_choice(model: Model, data: PreparedLog, exponent: float) -> Model:
+    """With no held-out rows, the ratings' own spread stands for that of their errors."""
+    ratings = data.log.subsample.outcome
+    rule = Merit.of(exponent, ratings, float(ratings.std()))
+    return replace(model, scorer=LikingAndChoice(model.scorer, fitted_scorer(Neighbours(), data), rule))
+
+
+def choice_models(selection: ModelSelection, budget: float | None, *, tuned: bool) -> ModelSelection | None:
+    """Models of who picks what, judged by whether their lists hold the held-out items that people liked."""
+    seed, data = selection.validation.seed, selection.validation.data.with_random(None)
+    validation = Validation.of(data, f"ndcg@{K}", seed, None, order_only=True)
+    if validation is None:
+        return None
+    entrants = Entrants({POPULAR: Popular(seed=seed), NEIGHBOURS: Neighbours(seed=seed)}, (NEIGHBOURS,))
+    return ModelSelection(entrants, validation, budget if tuned else 0, is_large=False)
+
+
+def merit_for(
+    selection: ModelSelection, choice: BatchScorer, data: PreparedLog, exponent: float | None
+) -> Merit:
+    """The exponent is chosen on the random sample, if none is given and there is one. `choice` is a fit of `data`."""
+    validation, ratings = selection.validation, selection.predictions_of_choosing
+    errors = ratings - validation.held.outcome
+    rule = Merit.of(
+        DEFAULT_CHOICE if exponent is None else exponent, data.log.subsample.outcome, float(errors.std())
+    )
+    if exponent is not None or validation.evidence != "random sample":
+        return rule
+    lifts, by_order = sample_lifts(validation, choice, data), replace(validation, metric=Metric("auc"))
+    everywhere, usual = np.ones(len(ratings), bool), by_order.tally(rule(ratings, lifts))
+    tallies = {one: by_order.tally(replace(rule, exponent=one)(ratings, lifts)) for one in CHOICES}
+    best = min(tallies, key=lambda one: by_order.cost(tallies[one], everywhere))
+    return replace(rule, exponent=best) if by_order.beats(tallies[best], usual, everywhere, LIKELY) else rule
+
+
+def sample_lifts(validation: Validation, choice: BatchScorer, data: PreparedLog) -> Floats:
+    users = data.log.users.encode(validation.log.users.ids)[validation.held.user]
+    return choice.raw(Queries(users, seen_in(data.log), len(data.log.items)), validation.held.item)
