@@ -47,6 +47,14 @@ def test_with_no_choice_lists_go_by_the_rating(shelves, options):
     assert lists.select((pl.col("score").diff().over("user") <= 0).all()).item()
 
 
+def test_a_random_sample_shows_that_choice_says_nothing_of_liking(shelves):
+    rng, means = np.random.default_rng(1), shelves.group_by("item").agg(pl.mean("rating"))
+    sample = drawn(rng, 0.15).join(means, "item", maintain_order="left")
+    sample = sample.with_columns((pl.col("rating") + rng.normal(0, 0.6, len(sample))).round().clip(1, 5))
+    assert eh.fit(eh.read(shelves, random=sample), ["naive"], choice=0.5).model.details["choice"] == 0.5
+    assert eh.fit(eh.read(shelves, random=sample), factors=4).model.details["choice"] < 0.2
+
+
 def test_similar_items_and_group_plans_follow_choice(study):
     assert (study.model.similar(5, k=5)["similar"] % 4 == 1).all()
     plan = eh.group.plan(study.model, k=3, members=[1, 5])

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.arrays import Floats
+from evenhand.arrays import Floats, Mask
 from evenhand.data.log import BaseLog
 from evenhand.errors import InputError
-from evenhand.evaluation.metric import Metric
 from evenhand.methods.compose.choice import LikingAndChoice, Merit
 from evenhand.methods.neighbours.neighbours import Neighbours
 from evenhand.methods.neighbours.popular import Popular
@@ -20,14 +19,13 @@ from evenhand.model.method import fitted_scorer
 from evenhand.model.model import Model
 from evenhand.model.prepared import PreparedLog
 from evenhand.selection.choosing import ModelSelection
-from evenhand.selection.ensembles import LIKELY
 from evenhand.selection.entrants import NEIGHBOURS, POPULAR, Entrants
 from evenhand.selection.validation import Validation
 
 # Held-out logged rows always ask for more, since they were chosen in the same way as the others. In simulations
 # whose truth is known, this much costs under 2% of the lift that predicted ratings give.
 DEFAULT_CHOICE = 0.75
-CHOICES = (0.0, 0.25, 0.5, 1.0)
+CHOICE_DEVIATION = 0.5  # of the prior about the default, which a sample of a thousand rows outweighs
 K = 10
 
 
@@ -73,11 +71,25 @@ def merit_for(
     )
     if exponent is not None or validation.evidence != "random sample":
         return rule
-    lifts, by_order = sample_lifts(validation, choice, data), replace(validation, metric=Metric("auc"))
-    everywhere, usual = np.ones(len(ratings), bool), by_order.tally(rule(ratings, lifts))
-    tallies = {one: by_order.tally(replace(rule, exponent=one)(ratings, lifts)) for one in CHOICES}
-    best = min(tallies, key=lambda one: by_order.cost(tallies[one], everywhere))
-    return replace(rule, exponent=best) if by_order.beats(tallies[best], usual, everywhere, LIKELY) else rule
+    lifts, is_liked = sample_lifts(validation, choice, data), validation.held.outcome >= rule.bar
+    return replace(rule, exponent=_fitted_exponent(rule.liked(ratings), lifts, is_liked))
+
+
+def _fitted_exponent(chance: Floats, lifts: Floats, is_liked: Mask) -> float:
+    """A logistic regression: how much the lift adds to the predicted chance of liking a random item."""
+    from scipy.optimize import minimize
+    from scipy.special import logit
+
+    odds, fame = logit(chance.clip(1e-4, 1 - 1e-4)), np.log1p(np.maximum(lifts, 0))
+
+    def cost(parameters: Floats) -> float:
+        level, slope, exponent = parameters
+        logits = level + slope * (odds + exponent * fame)
+        doubt = ((exponent - DEFAULT_CHOICE) / CHOICE_DEVIATION) ** 2 / 2
+        return float(np.sum(np.logaddexp(0, logits) - is_liked * logits) + doubt)
+
+    found = minimize(cost, [0, 1, DEFAULT_CHOICE], bounds=[(None, None), (0, None), (0, 1)])
+    return round(float(found.x[2]), 2)
 
 
 def sample_lifts(validation: Validation, choice: BatchScorer, data: PreparedLog) -> Floats:

@@ -42,11 +42,13 @@ class Merit:
         )
 
     def __call__(self, rating: Floats, lift: Floats) -> Floats:
+        return self.liked(rating) * (1 + np.maximum(lift, 0)) ** self.exponent
+
+    def liked(self, rating: Floats) -> Floats:
         from scipy.special import ndtr
 
         # Beyond 30 deviations the tail would round to nothing, and tie.
-        liked = ndtr(np.maximum((rating - self.bar) / self.deviation, -30))
-        return liked * (1 + np.maximum(lift, 0)) ** self.exponent
+        return ndtr(np.maximum((rating - self.bar) / self.deviation, -30))
 
 
 @dataclass(frozen=True, eq=False)
