@@ -46,6 +46,10 @@ method.fit("log.csv").recommend(k=10).write_csv("out.csv")
 def process(folder, command, **environment):
     """`command` is Evenhand's arguments as one string, or a whole argument list."""
     words = [EVENHAND, *command.split()] if isinstance(command, str) else command
+    return alone(_process, folder, words, environment)  # a child inherits its parent's peak memory
+
+
+def _process(folder, words, environment):
     start = time.perf_counter()
     with tempfile.TemporaryFile() as output:
         child = subprocess.Popen(
@@ -64,7 +68,6 @@ def best_of(count, folder, *commands):
 
 
 def _write(folder, rows, users, items, shape):
-    """In a process of its own, since a child inherits its parent's peak memory."""
     user, item, rating = synthetic.ratings(rows + rows // 25, users, items)
     log, rng = (
         pl.DataFrame({"user": user, "item": item, "rating": rating.astype(np.int8)}),

@@ -14,10 +14,11 @@ from evenhand.data.csr import among, pair_keys
 from evenhand.data.levels import usual_range
 from evenhand.data.log import Log
 from evenhand.data.rows import Rows
-from evenhand.data.splits import split_draws
+from evenhand.data.splits import some_users, split_draws
 from evenhand.evaluation.intervals import Interval
 from evenhand.methods.factor.naive import Naive
 
+MOST_ROWS = 500_000
 FOLDS = 5
 ENOUGH_HELD_ROWS = 15_000  # no more folds are fitted after that
 MOST_HELD_ROWS = 50_000  # of one fold
@@ -30,7 +31,7 @@ OVERSHOOT = 1.35  # in simulations the tilt comes out up to this many times too 
 
 def tilt(log: Log) -> Interval | None:
     """For each point of the scale. None if there are too few rows, or no tastes to predict."""
-    folds = list(_swaps(log))
+    folds = list(_swaps(some_users(log, 0, MOST_ROWS)))
     if not folds:
         return None
     leads, predicted, outcome = (np.concatenate(part, axis=-1) for part in zip(*folds, strict=True))

@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -55,9 +56,9 @@ class Neighbours(Method):
         on_sample = self.uses_sample(log)
         picks = data.remembered(("picks", self.rows), lambda: self._picks(log), on_sample=on_sample)
         key = "edges", *self.model_dump(exclude={"half_life", "calibrate"}).values()
-        edges = data.remembered(
-            key, lambda: self._edges(_some_users(picks, self.seed), items), on_sample=on_sample
-        )
+        learn = partial(self._edges, _some_users(picks, self.seed), items)
+        # The weights are large, so they are kept only where trials of other half-lives will want them.
+        edges = data.remembered(key, learn, on_sample=on_sample) if has_times(log) else learn()
         counts = graphs.popularity(picks, items)
         link = Link.saturating(items / max(len(picks.items) / np.count_nonzero(np.diff(picks.starts)), 1))
         half_life = self.half_life if has_times(log) else None
