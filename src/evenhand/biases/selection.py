@@ -89,7 +89,7 @@ def _from_the_log_alone(log: Log) -> Finding:
     )
     if is_found:
         sentence += " If friends or filters also steer people, it may lie nearer to the log's."
-    measure = "the log of how many times as likely a pair is to be rated, for each point that it would get"
+    measure = "the rise in the log chance of being rated, for each point of rating"
     status: Literal["found", "unknown"] = "found" if is_found else "unknown"
     finding = Finding(QUESTION.bias, status, sentence, QUESTION.command, SAMPLE, measure, size, negligible)
     return replace(finding, true_mean=allowed)
