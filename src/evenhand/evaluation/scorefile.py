@@ -82,11 +82,13 @@ def read_score_file(
             )
     if not table.headed:
         table = replace(table, names=[*ids.values(), column])
-    pairs, *ranks = (
-        pairs_in(table, {**log.columns, "score": name}, needs=(*roles, "score"))
-        for name in ((column, "rank") if named is None and set(table.names) >= _OF_RECOMMEND else (column,))
-    )
-    return ScoreFile(pairs, column, column in truths, ranks[0].numbers("score") if ranks else None)
+
+    def pairs_with(name: str) -> Pairs:
+        return pairs_in(table, {**log.columns, "score": name}, needs=(*roles, "score"))
+
+    pairs, is_of_recommend = pairs_with(column), named is None and set(table.names) >= _OF_RECOMMEND
+    ranks = pairs_with("rank").numbers("score") if is_of_recommend else None
+    return ScoreFile(pairs, column, column in truths, ranks)
 
 
 def _score_column(where: str, names: list[str], numeric: list[str], truths: list[str], log: Log) -> str:

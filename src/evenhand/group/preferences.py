@@ -31,9 +31,8 @@ class Preferences:
     deviation: Floats | None = None  # of a newcomer's scores; 0 for the other members
     about: Profiles | None = None  # the items' titles and categories
     predicted: bool = False
-    ratings: Floats | None = (
-        None  # the predicted ratings, where `scores` also count what members would choose
-    )
+    # The predicted ratings, where `scores` also count what members would choose.
+    ratings: Floats | None = None
 
     @cached_property
     def names(self) -> list[str]:

@@ -47,7 +47,7 @@ class BatchScorer(Scorer):
     """A scorer that is faster on many pairs at once. It needs only `score_pairs`, which may be given −1."""
 
     reorders: ClassVar[bool] = False  # whether `merit` differs from the score
-    is_fast: bool = False  # whether a list from a large catalogue takes well under a millisecond
+    is_fast: bool = False  # whether a list from a large catalogue takes a few milliseconds at most
     uses_context: bool = False
 
     @abstractmethod
@@ -64,9 +64,7 @@ class BatchScorer(Scorer):
 
     def score_table(self, queries: Queries, items: Ints | None = None) -> Floats:
         """A row for each query, and a column for each of these items or of all."""
-        items = np.arange(queries.item_count, dtype=np.int32) if items is None else items
-        repeated = queries.take(np.arange(len(queries)).repeat(len(items)))
-        return self.score_pairs(repeated, np.tile(items, len(queries))).reshape(len(queries), len(items))
+        return _table_of(self.score_pairs, queries, items)
 
     def top(self, queries: Queries, k: int, offered: Ints | None, barred: CSRIndex) -> tuple[Ints, Floats]:
         """For each query, the best items and their scores, padded with item −1. `barred` has a row for each."""
@@ -90,9 +88,7 @@ class BatchScorer(Scorer):
 
     def raw_table(self, queries: Queries) -> Floats:
         """`raw` with a row for each query, and a column for each item."""
-        items = np.arange(queries.item_count, dtype=np.int32)
-        repeated = queries.take(np.arange(len(queries)).repeat(len(items)))
-        return self.raw(repeated, np.tile(items, len(queries))).reshape(len(queries), len(items))
+        return _table_of(self.raw, queries, None)
 
     def offers(self, capability: type) -> bool:
         return isinstance(self, capability)
@@ -198,6 +194,12 @@ class QueryByQuery(BatchScorer):
     @classmethod
     def restore(cls, spec: dict[str, Any], arrays: dict[str, Any]) -> Self:
         return cls(restored_scorer(spec, arrays, "inner."), spec["known_items"], arrays.get("user_codes"))
+
+
+def _table_of(of_pairs: Callable[[Queries, Ints], Floats], queries: Queries, items: Ints | None) -> Floats:
+    items = np.arange(queries.item_count, dtype=np.int32) if items is None else items
+    repeated = queries.take(np.arange(len(queries)).repeat(len(items)))
+    return of_pairs(repeated, np.tile(items, len(queries))).reshape(len(queries), len(items))
 
 
 def pool_depth(k: int) -> int:

@@ -141,7 +141,6 @@ def _validation(
     order_only = any(method.order_only for method in eligible)
     judged = data.with_random(None) if True in converts else data
     validation = Validation.of(judged, metric, eligible[0].seed, budget, order_only=order_only)
-    validation = validation and replace(validation, is_metric_given=metric is not None)
     return validation.of_conversions() if validation and True in converts else validation
 
 

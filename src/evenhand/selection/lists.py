@@ -29,7 +29,7 @@ class ListComparison:
     """For each way of making lists, a figure as the rows were logged and a debiased one. More is better."""
 
     logged_metric: str | None
-    debiased_metric: str | None
+    debiased_metric: str
     figures: dict[str, tuple[Interval | None, Interval | None]]
     over_popular: Interval  # the gain of the model's lists, on the best evidence
     grounds: str  # the metric and the rows behind that gain

@@ -35,13 +35,13 @@ class Validation:
     evidence: Evidence
     metric: Metric
     seed: int
+    is_metric_given: bool
     propensity: Floats | None = None  # of each held row, clipped
     ranks_catalogue: bool = False  # whether held rows are ranked among all that their user lacks
     common: PreparedLog | None = None  # for a method that ignores the random sample, one fit serves all folds
     offered: Ints | None = None  # the items that held rows are ranked among, if not all
     converts: bool = False
     corrects_position: bool = True
-    is_metric_given: bool = False
 
     @classmethod
     def of(
@@ -65,12 +65,22 @@ class Validation:
         is_picks = schema.has_only_positives or (order_only and schema.has_ratings and schema.has_users)
         metric = Metric.named(metric_name or _default_metric(log, is_picks and not has_negatives, order_only))
         _check(metric, log, has_negatives, order_only)
-        ranks_catalogue = is_picks and not has_negatives and bool(metric.k)
+        ranks_catalogue, is_given = is_picks and not has_negatives and bool(metric.k), metric_name is not None
         if has_sample:
             held, folds, common = sample_folds(data, seed)
             offered = covered_items(held) if ranks_catalogue else None
             return cls(
-                data, held, folds, "random sample", metric, seed, None, ranks_catalogue, common, offered
+                data,
+                held,
+                folds,
+                "random sample",
+                metric,
+                seed,
+                is_given,
+                None,
+                ranks_catalogue,
+                common,
+                offered,
             )
         held, folds = log_folds(data, seed, for_lists=ranks_catalogue)
         if len(log) < LEAST_HELD_ROWS or not folds:
@@ -78,9 +88,19 @@ class Validation:
         # Guessed weights for popularity choose no better among lists than none do.
         is_guess = ranks_catalogue and "propensity" not in log.columns
         if is_guess or not metric.takes_weights(ranks_catalogue):
-            return cls(data, held, folds, "biased log", metric, seed, None, ranks_catalogue)
+            return cls(data, held, folds, "biased log", metric, seed, is_given, None, ranks_catalogue)
         chances = data.with_random(None).propensities()
-        return cls(data, held, folds, chances.evidence, metric, seed, chances.clipped(held), ranks_catalogue)
+        return cls(
+            data,
+            held,
+            folds,
+            chances.evidence,
+            metric,
+            seed,
+            is_given,
+            chances.clipped(held),
+            ranks_catalogue,
+        )
 
     @property
     def log(self) -> Log:

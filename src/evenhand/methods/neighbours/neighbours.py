@@ -1,4 +1,3 @@
-from functools import partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -56,7 +55,10 @@ class Neighbours(Method):
         on_sample = self.uses_sample(log)
         picks = data.remembered(("picks", self.rows), lambda: self._picks(log), on_sample=on_sample)
         key = "edges", *self.model_dump(exclude={"half_life", "calibrate"}).values()
-        learn = partial(self._edges, _some_users(picks, self.seed), items)
+
+        def learn() -> graphs.Edges:
+            return self._edges(_some_users(picks, self.seed), items)
+
         # The weights are large, so they are kept only where trials of other half-lives will want them.
         edges = data.remembered(key, learn, on_sample=on_sample) if has_times(log) else learn()
         counts = graphs.popularity(picks, items)
