@@ -209,12 +209,27 @@ def _top(
     items: Ints,
     scores: Floats,
 ) -> None:
-    total, touched = np.zeros(len(prior), np.float32), np.empty(len(prior) + 1, np.int32)
+    table, touched = np.zeros((1, len(prior)), np.float32), np.empty(len(prior) + 1, np.int32)
+    total = table[0]
     met_by = np.zeros(len(prior), np.int32)  # the last row, from 1, for which the item was touched or barred
     for row in range(len(items)):
         user, mark, count = first + row, np.int32(row + 1), 0
         for place in range(barred_starts[user], barred_starts[user + 1]):
             met_by[barred[place]] = mark
+        edges = 0
+        for source in history_items[history_starts[user] : history_starts[user + 1]]:
+            edges += starts[source + 1] - starts[source]
+        if edges > len(prior):  # then it is quicker to look at every item than to note which are touched
+            total[:] = 0
+            _add_scores(
+                history_starts, history_items, history_values, starts, neighbours, weights, user, table
+            )
+            for item in by_prior:
+                score = total[item] + prior[item]
+                if score >= scores[row, 0] and met_by[item] != mark:
+                    keep_if_better(items, scores, row, item, score)
+            sort_best_first(items, scores, row)
+            continue
         for place in range(history_starts[user], history_starts[user + 1]):
             source, value = history_items[place], history_values[place]
             for edge in range(np.uint64(starts[source]), np.uint64(starts[source + 1])):

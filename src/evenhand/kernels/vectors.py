@@ -3,8 +3,6 @@
 A vector's width is part of its type. Kernels receive it as a tuple with one entry for each 16
 lanes (see `memory.width_token`), so Numba compiles and caches one version for each width. The vector
 types are LLVM's generic ones, which it maps to AVX-512, AVX2 or NEON.
-
-Numba's cache does not notice edits to this file: delete `__pycache__` after changing it.
 """
 
 import operator
