@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from evenhand.arrays import Floats, Ints, Mask
 from evenhand.display import Displayed
@@ -36,7 +36,7 @@ class Plan(Displayed):
     @property
     def items(self) -> list[Any]:
         """The ids, best first."""
-        return self.preferences.items.decode(self.picks).to_list()
+        return [self.preferences.items.ids[item] for item in self.picks.tolist()]
 
     @cached_property
     def served(self) -> Mask:
@@ -55,17 +55,18 @@ class Plan(Displayed):
     @property
     def slots(self) -> list[dict[str, Any]]:
         """Each slot's item, whom it serves, everyone's score, and whose scores are imputed, and its reason."""
-        ids, ratings = self.preferences.members.ids, self.preferences.ratings
+        ids, ratings = self.preferences.members.ids.to_list(), self.preferences.ratings
         scores = self.occasion.scores if ratings is None else ratings
         return [
             {
                 "rank": slot + 1,
                 **self._item(item),
-                "serves": ids.filter(self._sentences.fans(item)).to_list(),
-                "scores": dict(
-                    zip(self.preferences.names, pl.Series(scores[:, item]).fill_nan(None), strict=True)
-                ),
-                "imputed": ids.filter(self._imputed[:, item]).to_list(),
+                "serves": list(compress(ids, self._sentences.fans(item))),
+                "scores": {
+                    name: None if np.isnan(score) else score
+                    for name, score in zip(self.preferences.names, scores[:, item].tolist(), strict=True)
+                },
+                "imputed": list(compress(ids, self._imputed[:, item])),
                 "exploration": item == self.probe,
                 "reason": self._sentences.of_item(item),
             }
@@ -89,11 +90,10 @@ class Plan(Displayed):
             for row, member in enumerate(self.preferences.members.ids)
         ]
 
-    @property
+    @cached_property
     def camps(self) -> list[list[Any]]:
-        return [
-            self.preferences.members.decode(camp).to_list() for camp in conflict.camps(self.occasion.scores)
-        ]
+        ids = self.preferences.members.ids.to_list()
+        return [[ids[member] for member in camp] for camp in conflict.camps(self.occasion.scores)]
 
     @property
     def options(self) -> list[dict[str, Any]]:
