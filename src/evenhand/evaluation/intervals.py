@@ -72,6 +72,7 @@ class Tally:
 
     @classmethod
     def of(cls, unit: Ints, units: int, top: Numbers, bottom: Numbers) -> Tally:
+        unit = np.asarray(unit, np.intp)  # or each sum would widen it again
         return cls(sums_by(unit, top, units), sums_by(unit, bottom, units))
 
     @property

@@ -17,6 +17,7 @@ from evenhand.errors import InputError, unknown_name
 from evenhand.evaluation import metrics
 from evenhand.evaluation.bylist import Results
 from evenhand.evaluation.intervals import Interval, Tally, Unseen, units_of
+from evenhand.executor import in_pieces
 
 Loss: TypeAlias = Callable[[Floats, Floats], Floats]  # of the outcome and the score
 
@@ -112,7 +113,8 @@ class Scored:
 
     def typical_weight(self, among: Mask) -> float:
         """The weight of a typical one of the pairs that these rows stand for, or that all rows do if none."""
-        weight = self.weight[among] if self.weight[among].any() else self.weight
+        weight = self.weight * among
+        weight = weight if weight.any() else self.weight
         return float(weight @ weight / (weight.sum() or 1))
 
 
@@ -243,7 +245,7 @@ def _auc(scored: Scored) -> Tally:
     # One more row of the rarer class could be placed anywhere.
     rarer = relevant if share < 0.5 else ~relevant
     pull = scored.typical_weight(rarer) / min(share, 1 - share)
-    terms = auc + (placed - auc) / np.where(relevant, share, 1 - share)
+    terms = in_pieces(lambda at, good: auc + (at - auc) / np.where(good, share, 1 - share), placed, relevant)
     return scored.mean(terms).allowing(Unseen(-auc * pull, (1 - auc) * pull))
 
 

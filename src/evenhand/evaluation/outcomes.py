@@ -69,12 +69,13 @@ class OutcomeModel:
         )
 
     def predict(self, rows: Rows) -> Floats:
-        fold, result = self.folds(rows), np.empty(len(rows))
+        return in_pieces(self._predicted, self.folds(rows), rows.slot_codes(), rows.user, rows.item)
+
+    def _predicted(self, fold: Ints, slot: Ints, user: Ints, item: Ints) -> Floats:
+        result = np.empty(len(fold))
         for number, (level, tables) in enumerate(zip(self.levels, self.tables, strict=True)):
             mine = np.flatnonzero(fold == number)
-            result[mine] = level[rows.slot_codes()[mine]] + products(
-                *tables, rows.user[mine], rows.item[mine]
-            )
+            result[mine] = level[slot[mine]] + products(*tables, user[mine], item[mine])
         return result
 
 

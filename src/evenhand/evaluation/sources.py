@@ -18,6 +18,7 @@ from evenhand.errors import InputError
 from evenhand.evaluation.metrics import ranks
 from evenhand.evaluation.scorefile import ScoreFile
 from evenhand.evaluation.toplists import top_lists
+from evenhand.executor import threads
 from evenhand.io.pairs import Pairs
 from evenhand.model.history import list_prints
 from evenhand.model.model import Model
@@ -159,10 +160,13 @@ class TableScores:
 
     @cached_property
     def covers_all_pairs(self) -> bool:
-        return self._keyed["key"].n_unique() == len(self.log.users) * len(self.log.items)
+        pairs = len(self.log.users) * len(self.log.items)
+        return len(self.table) >= pairs and self._keyed["key"].n_unique() == pairs
 
     @cached_property
     def ranks_unobserved(self) -> bool:
+        if self._row_by_row:
+            return False
         observed = np.concatenate([rows.pair_keys() for rows in (self.log.rows, self.log.random) if rows])
         return (
             len(self._keyed) < len(self.table)
@@ -224,9 +228,10 @@ def scores_for(source: Model | ScoreFile, data: PreparedLog) -> Scores:
     if isinstance(source, Model):
         return ModelScores(source, data)
     log = data.log.local()
-    pairs, items = source.pairs, Coded.of(source.pairs["item"])
+    pairs = source.pairs
+    users, items = threads().map(Coded.of, [pairs["user"], pairs["item"]])
     columns = {
-        "user": log.users.encode(pairs["user"]),
+        "user": log.users.encode(users),
         "item": log.items.encode(items),
         "score": source.scores,
         "merit": source.scores if source.ranks is None else -source.ranks,

@@ -35,7 +35,7 @@ class Weighted:
 
     @cached_property
     def unit(self) -> Ints:
-        return units_of(self.log, self.log.rows)[0]
+        return np.asarray(units_of(self.log, self.log.rows)[0], np.intp)  # or each sum would widen it again
 
     @cached_property
     def sizes(self) -> Floats:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from evenhand.arrays import Floats, Ints, Mask
+from evenhand.executor import in_pieces
 from evenhand.kernels.compiling import kernel
 from evenhand.kernels.memory import for_kernel
 
@@ -14,7 +15,7 @@ def placed(order: Ints, relevant: Mask, score: Floats, weight: Floats, group: In
     result, shares = np.empty(len(order)), np.empty(len(order))
     _place(
         np.append(starts, len(order)).astype(np.int64),
-        *(for_kernel(one[order], kind) for one, kind in columns),
+        *(for_kernel(in_pieces(one.take, order), kind) for one, kind in columns),
         shares,
     )
     result[order] = shares

@@ -8,7 +8,7 @@ from evenhand.arrays import Floats, Ints
 from evenhand.data.csr import among, pair_keys
 from evenhand.data.log import BaseLog
 from evenhand.data.rows import Rows
-from evenhand.executor import single_threaded_blas
+from evenhand.executor import in_pieces, single_threaded_blas
 from evenhand.kernels.solver.losses import logit, sigmoid
 from evenhand.kernels.solver.sweep import products
 from evenhand.propensity.weights import Chance
@@ -98,4 +98,4 @@ def logistic(log: BaseLog) -> Chance:
     user_level, item_level = own[0] @ user_slopes + intercept + correction, own[1] @ item_slopes
     left = np.column_stack([people @ crossed, user_level, np.ones(len(user_level))]).astype(np.float32)
     right = np.column_stack([things.toarray(), np.ones(len(item_level)), item_level]).astype(np.float32)
-    return lambda rows: sigmoid(products(left, right, rows.user, rows.item))
+    return lambda rows: in_pieces(lambda *pair: sigmoid(products(left, right, *pair)), rows.user, rows.item)
