@@ -1,7 +1,7 @@
 PYTHON ?= python3
 SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 BIN := .venv/$(SCRIPTS)
-INSTALL := -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
+INSTALL := -m pip install --quiet --no-compile --disable-pip-version-check --constraint requirements.lock
 HAS_TORCH := sys_platform != "darwin" or (platform_machine == "arm64" and platform_release >= "23")
 
 .PHONY: demo test docs bench lock
