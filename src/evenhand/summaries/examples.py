@@ -7,7 +7,7 @@ import polars as pl
 
 from evenhand.data.log import Log
 from evenhand.methods.factor.naive import Naive
-from evenhand.methods.neighbours.popular import Popular
+from evenhand.methods.neighbours.popular import picks_by_item
 from evenhand.model.model import Model
 from evenhand.progress import listening
 
@@ -29,14 +29,28 @@ def examples(model: Model, log: Log) -> Examples | None:
     is_naive = (
         len(log) <= MOST_REFITTED and not log.schema.has_only_positives and model.about.method != "naive"
     )
+    users = log.users.decode(middle)
     with listening(None):
-        rival = (Naive() if is_naive else Popular()).fit(log.with_random(None))
-
-    def titles(source: Model, user: object) -> list[str]:
-        return _titles(model, pl.concat(source.recommend_batches([user], SLOTS))["item"])
-
-    lists = [(f"User {user}", titles(rival, user), titles(model, user)) for user in log.users.decode(middle)]
+        before = (
+            _lists(Naive().fit(log.with_random(None)), users) if is_naive else _popular(model, log, users)
+        )
+    lists = [
+        (f"User {user}", _titles(model, old), _titles(model, new))
+        for user, old, new in zip(users, before, _lists(model, users), strict=True)
+    ]
     return Examples("At face value" if is_naive else "Most popular", lists)
+
+
+def _lists(model: Model, users: pl.Series) -> list[pl.Series]:
+    return [pl.concat(model.recommend_batches([user], SLOTS))["item"] for user in users]
+
+
+def _popular(model: Model, log: Log, users: pl.Series) -> list[pl.Series]:
+    """A fit of `popular` would sort the whole log, which takes more memory than the model's own fit."""
+    ranked = log.items.decode(np.argsort(-picks_by_item(log.rows, log.schema, len(log.items)), kind="stable"))
+    codes = model.items.encode(ranked)
+    seen = (model.history.barred(model.users.encode([user])).items for user in users)
+    return [ranked.filter(~np.isin(codes, own))[:SLOTS] for own in seen]
 
 
 def _reordered(model: Model, log: Log) -> Examples | None:

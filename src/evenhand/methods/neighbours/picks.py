@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from evenhand.arrays import Floats, Ints
+from evenhand.arrays import Floats, Ints, counts_of
 from evenhand.data.csr import WeightedCSR
 from evenhand.data.log import BaseLog
 from evenhand.data.rows import Rows
@@ -34,7 +34,7 @@ def picks_among(rows: Rows, schema: Schema, users: int) -> WeightedCSR:
     if not weight.all():
         rows, weight = replace(rows, context=None).take(weight > 0), weight[weight > 0]
     order = _in_order(rows)
-    starts = np.concatenate([[0], np.cumsum(np.bincount(rows.user, minlength=users))])
+    starts = np.concatenate([[0], np.cumsum(counts_of(rows.user, users))])
     return WeightedCSR(starts, rows.item[order], weight[order])
 
 

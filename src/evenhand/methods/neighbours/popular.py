@@ -47,7 +47,7 @@ class Popular(Method):
 
     def fit_scorer(self, data: PreparedLog) -> NeighbourScorer:
         log, items = data.log, len(data.log.items)
-        count = partial(_counts, schema=log.schema, items=items)
+        count = partial(picks_by_item, schema=log.schema, items=items)
         counts = np.sum(log.each_part(count), axis=0)
         if self.on_sample and log.random is not None:
             counts = count(log.random) + TIEBREAK * counts / (counts.max() or 1)
@@ -85,7 +85,9 @@ class Popular(Method):
         return recent if log.random is None else [{"on_sample": True}, *recent]
 
 
-def _counts(rows: Rows, schema: Schema, items: int, fading: tuple[Floats, float] | None = None) -> Floats:
+def picks_by_item(
+    rows: Rows, schema: Schema, items: int, fading: tuple[Floats, float] | None = None
+) -> Floats:
     """`fading` has the times at even steps through the log, and the share of it that halves a pick."""
     weight = pick_weights(rows, schema)
     if fading is not None and rows.time is not None:
