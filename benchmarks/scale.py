@@ -1,6 +1,7 @@
 """Whole processes, from files: start-up, growth with the rows, awkward shapes, and the machine's limits."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks import synthetic
-from benchmarks.harness import Run, alone, timed
+from benchmarks.harness import ROOT, Run, alone, timed
 from benchmarks.solver import (
     HELD_OUT,
     IMPLICIT_ALPHA,
@@ -195,9 +196,9 @@ def start_up():
         seconds = {f"`{name}`": float(np.median([one[name] for one in rounds])) for name in commands}
         small = "fit test.csv --plain --out small"
         seconds["A small fit, kernels cached"] = best_of(2, folder, small).seconds
-        seconds["The same on the very first run"] = process(
-            folder, small, NUMBA_CACHE_DIR=f"{folder}/cache"
-        ).seconds
+        fresh = Path(folder, "fresh")  # a copy of the package, since its own cache would be found
+        shutil.copytree(ROOT / "src", fresh, ignore=shutil.ignore_patterns("compiled-*"))
+        seconds["The same on the very first run"] = process(folder, small, PYTHONPATH=str(fresh)).seconds
     return [
         {"Command": n, "Seconds": f"{s:.2f}", "Ratio": f"{s / next(iter(seconds.values())):.2f}"}
         for n, s in seconds.items()
