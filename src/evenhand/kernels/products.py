@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
 
 from evenhand.arrays import Floats, Ints
+from evenhand.executor import threads
 from evenhand.kernels.compiling import kernel
 from evenhand.kernels.memory import LANES, aligned_zeros, for_kernel, width_token
 from evenhand.kernels.vectors import load, store, zeros
 
+PARTS = 4
+LEAST_SHARED = 200_000  # entries; with fewer, handing parts to threads costs more than it saves
 # For weights W: F'W, the same with F's entries squared, and the function from a table T to F'(W ∘ FT).
 Weighted = tuple[Floats, Floats, Callable[[Floats], Floats]]
 
@@ -34,23 +39,35 @@ class Sparse:
         return cls(starts, columns, values, matrix.shape[1])
 
     def times(self, table: Floats) -> Floats:
-        return self._run(_times, len(self.starts) - 1, table)
+        wide = _padded(table)
+        result = aligned_zeros((len(self.starts) - 1, wide.shape[1]))
+        threads().map(lambda rows: self._run(_times, rows, wide, result[rows]), self._parts)
+        return result[:, : table.shape[1]]
 
     def transposed_times(self, table: Floats) -> Floats:
-        return self._run(_transposed_times, self.width, table)
+        return self._summed(_transposed_times, _padded(table))[:, : table.shape[1]]
 
     def weighted(self, weight: Floats) -> Weighted:
-        squares, wide = replace(self, values=self.values**2), _padded(weight)
-        sums = (
-            one._run(_transposed_times, self.width, wide)[:, : weight.shape[1]] for one in (self, squares)
-        )
-        return next(sums), next(sums), lambda table: self._run(_gram_times, self.width, table, wide)
+        squares, wide, used = replace(self, values=self.values**2), _padded(weight), slice(weight.shape[1])
+        sums = (one.transposed_times(wide)[:, used] for one in (self, squares))
+        return next(sums), next(sums), lambda table: self._summed(_gram_times, wide, _padded(table))[:, used]
 
-    def _run(self, work: Any, height: int, table: Floats, *more: Floats) -> Floats:
-        wide = _padded(table)
-        result = aligned_zeros((height, wide.shape[1]))
-        work(self.starts, self.columns, self.values, *more, wide, result, width_token(wide.shape[1]))
-        return result[:, : table.shape[1]]
+    @property
+    def _parts(self) -> list[slice]:
+        """Runs of rows. They depend on the matrix alone, so that no sum depends on the threads."""
+        height, count = len(self.starts) - 1, PARTS if len(self.values) > LEAST_SHARED else 1
+        return [slice(height * n // count, height * (n + 1) // count) for n in range(count)]
+
+    def _summed(self, work: Any, by_row: Floats, *others: Floats) -> Floats:
+        def part(rows: slice) -> Floats:
+            result = aligned_zeros((self.width, by_row.shape[1]))
+            self._run(work, rows, by_row[rows], *others, result)
+            return result
+
+        return reduce(iadd, threads().map(part, self._parts))
+
+    def _run(self, work: Any, rows: slice, *tables: Floats) -> None:
+        work(self.starts[rows.start :], self.columns, self.values, *tables, width_token(tables[0].shape[1]))
 
 
 @dataclass(frozen=True)
