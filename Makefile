@@ -3,6 +3,8 @@ SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 BIN := .venv/$(SCRIPTS)
 INSTALL := -m pip install --quiet --no-compile --disable-pip-version-check --constraint requirements.lock
 HAS_TORCH := sys_platform != "darwin" or (platform_machine == "arm64" and platform_release >= "23")
+# Bytecode is written on first import. Without it, every process would compile its libraries afresh.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test docs bench lock
 
@@ -14,7 +16,7 @@ test: .venv/all
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 docs: .venv/all
 	$(BIN)/python docs/generate.py
