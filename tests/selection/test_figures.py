@@ -64,5 +64,7 @@ def test_with_no_known_curve_a_model_is_judged_by_its_own(method):
 
 
 def test_a_loss_is_not_called_an_improvement(rating_world):
-    study = replace(eh.fit(rating_world.log(), "ips", budget=0), gain=Interval(-0.01, -0.03, 0.02))
+    study = eh.fit(rating_world.log(), "ips", budget=0)
+    claim = replace(study.claim("scores", "naive"), gain=Interval(-0.01, -0.03, 0.02))
+    study = replace(study, claims=(claim,))
     assert "mse worsens by 0.0100 (-0.0200 to 0.0300)" in study.verdict

@@ -29,7 +29,7 @@ def audit(
     write_report(result, out)
     summary = of_audit(result)
     if as_json:
-        return show_json(result.to_dict() | {"summary": vars(summary)})
+        return show_json(result.to_dict() | {"summary": summary.to_dict()})
     say(str(summary))
     for status, label in (("found", "FOUND"), ("absent", "ruled out"), ("unknown", "unknown")):
         for finding in result.of_status(status):

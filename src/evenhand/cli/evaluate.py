@@ -79,7 +79,7 @@ def evaluate(
         **chosen,
     )
     if as_json:
-        show_json({"log": data.summary(), "summary": vars(of_evaluation(result))} | result.to_dict())
+        show_json({"log": data.summary(), "summary": of_evaluation(result).to_dict()} | result.to_dict())
     else:
         say(f"{of_evaluation(result)}\n")
         say("\n".join([*dict.fromkeys(metric_explained(one.metric) for one in result.estimates), INTERVAL]))

@@ -54,7 +54,7 @@ def fit(
     summary = of_study(study, out, plugins.given)
     write_report(study, report or (None if plain else out / REPORT), summary=summary)
     if as_json:
-        return show_json(study.to_dict() | {"summary": vars(summary), "out": str(out)})
+        return show_json(study.to_dict() | {"summary": summary.to_dict(), "out": str(out)})
     remark(f"Saved the model in {out}.")
     say(str(summary))
     return show_study(study)
@@ -80,5 +80,6 @@ def show_study(study: Study) -> None:
         say("\n" + " ".join(dict.fromkeys(metric_explained(metric) for metric, _ in shown.values())))
         headers = ["lists", *(f"{metric}, {how}" for metric, how in shown.values())]
         show_table(headers, [(name, *(both[side] for side in shown)) for name, both in lists.figures.items()])
+        say(f"The verdict on lists goes by {lists.grounds}.")
     if study.notes:
         say("\n" + "\n".join(study.notes))

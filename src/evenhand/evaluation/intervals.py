@@ -34,6 +34,11 @@ class Interval:
     def __neg__(self) -> Interval:
         return Interval(-self.value, -self.high, -self.low)
 
+    def widened(self, factor: float) -> Interval:
+        below = factor * (self.value - self.low)
+        above = factor * (self.high - self.value)
+        return Interval(self.value, float(self.value - below), float(self.value + above))
+
     def clipped(self, least: float, most: float) -> Interval:
         return Interval(*(float(np.clip(end, least, most)) for end in (self.value, self.low, self.high)))
 

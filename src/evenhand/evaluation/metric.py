@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats, Ints, Mask, Numbers
+from evenhand.arrays import Floats, Ints, Mask, Numbers, sums_by
 from evenhand.data.log import BaseLog, Log
 from evenhand.data.rows import Rows
 from evenhand.errors import InputError, unknown_name
@@ -178,12 +178,14 @@ class Metric:
         """The weighted mean over rows, or for a metric of lists the plain mean over users."""
         if self.is_per_list(scored.log) and scored.rank is None:
             return self._by_list(scored)
-        outcome, users = scored.rows.outcome, len(scored.log.users)
+        if self.base == "user_auc":
+            return _user_auc(scored) if scored.examination is None else _corrected_user_auc(scored)
+        outcome = scored.rows.outcome
+        users = len(scored.log.users)
         if scored.examination is not None and self.is_error:  # the click that the score implies in that slot
             scored = replace(scored, score=scored.score * scored.examination)
-        elif (
-            scored.examination is not None and not self.k
-        ):  # a click in a slot that few see stands for several
+        elif scored.examination is not None and not self.k:
+            # A click in a slot that few see stands for several.
             scored = scored.weighted(scored.weight / np.where(scored.relevant, scored.examination, 1))
         if self.base in POINTWISE:
             loss = POINTWISE[self.base]
@@ -193,11 +195,11 @@ class Metric:
             return _calibration(scored)
         if self.base == "auc":
             return _auc(scored)
-        if self.base == "user_auc":
-            return _user_auc(scored)
         if self.takes_weights(scored.rank is not None) and scored.is_debiased:
             return self._weighted_recall(scored)
         user, relevant, rank = scored.lists
+        if scored.examination is not None and self.base in ("ndcg", "recall"):
+            return self._corrected_ratio(user, relevant, rank, users)
         values = AT_K[self.base](user, relevant, rank, self.k, users)
         counts = ~np.isnan(values) & (np.bincount(user, minlength=users) > 0)
         one_hit = 1 / self.k if self.base == "precision" else 1.0
@@ -216,6 +218,16 @@ class Metric:
         unit, units = units_of(log, scored.rows)
         typical = float(bottom @ bottom / (bottom.sum() or 1)) or 1.0
         return Tally.of(unit[results.row], units, top, bottom).allowing(Unseen(0.0, typical, typical))
+
+    def _corrected_ratio(self, user: Ints, gains: Numbers, rank: Numbers, users: int) -> Tally:
+        """A ratio of sums over all users. In one user's own ratio, the weight of a lone click would cancel."""
+        if self.base == "recall":
+            top = sums_by(user, gains * (rank <= self.k), users)
+            bottom = sums_by(user, gains, users)
+        else:
+            top = metrics.dcg(user, gains, rank, self.k, users)
+            bottom = metrics.dcg(user, gains, metrics.ranks(user, gains.astype(float)), self.k, users)
+        return _pooled(top, bottom)
 
     def _weighted_recall(self, scored: Scored) -> Tally:
         """The weighted share of relevant rows that are in their user's top k (Yang et al. 2018)."""
@@ -257,3 +269,17 @@ def _user_auc(scored: Scored) -> Tally:
     return Tally(
         each.top / np.where(counts, each.bottom, 1), counts.astype(float), unseen=Unseen(0.0, 1.0, 1.0)
     )
+
+
+def _corrected_user_auc(scored: Scored) -> Tally:
+    assert scored.examination is not None
+    clicks = scored.weight * scored.relevant
+    examination = scored.weight * scored.examination
+    users = len(scored.log.users)
+    return _pooled(*metrics.ordered_pairs(scored.rows.user, scored.score, clicks, examination, users))
+
+
+def _pooled(top: Floats, bottom: Floats) -> Tally:
+    """A ratio of sums from 0 to 1, which allows for one more unit of a typical size."""
+    typical = float(bottom @ bottom / (np.abs(bottom).sum() or 1)) or 1.0
+    return Tally(top, bottom, unseen=Unseen(0.0, typical, typical))

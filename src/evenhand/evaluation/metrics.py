@@ -60,6 +60,36 @@ def placements(
     return placed(order, relevant, score, weight, group)
 
 
+def ordered_pairs(
+    group: Ints, score: Floats, clicks: Floats, examination: Floats, groups: int
+) -> tuple[Floats, Floats]:
+    """For each group, the two sums of an AUC that is corrected for position.
+
+    A pair of rows j and k counts clicks_j · (examination_k − clicks_k). On average that is the chance that
+    both were looked at, and j was liked and k was not, so neither slot is favoured. The first sum is over the
+    pairs in which j scores higher, with ties counting half, and the second over all pairs. Both are divided
+    by the group's examinations, so that a group counts by its clicks and not by their square.
+
+    >>> top, bottom = ordered_pairs(np.zeros(3, int), np.array([2.0, 3, 1]), np.eye(3)[0], np.ones(3), 1)
+    >>> top / bottom
+    array([0.5])
+    """
+    clicked = np.flatnonzero(clicks)
+    # Each clicked row is placed among all rows of its group, itself included.
+    both = np.concatenate([clicked, np.arange(len(group))])
+    is_click = np.arange(len(both)) < len(clicked)
+    weight = np.concatenate([clicks[clicked], examination])
+    share_below = placements(is_click, score[both], weight, group[both])[: len(clicked)]
+
+    total_clicks = sums_by(group, clicks, groups)
+    examined = np.maximum(sums_by(group, examination, groups), 1e-30)
+    with_itself = sums_by(group, clicks * examination, groups)
+    both_clicked = total_clicks**2 - sums_by(group, clicks**2, groups)
+    left_out = (with_itself + both_clicked) / examined
+    top = sums_by(group[clicked], clicks[clicked] * share_below, groups) - left_out / 2
+    return top, (total_clicks - left_out).round(12)
+
+
 def ranks(user: Ints, score: Floats) -> Ints:
     """Each row's place in its user's list, from 1. Equal scores keep the order of the rows."""
     order = _by_group_then_score(user, -score)

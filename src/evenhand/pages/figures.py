@@ -11,7 +11,8 @@ from evenhand.evaluation.intervals import Interval
 from evenhand.evaluation.results import Estimate, Evaluation
 from evenhand.group.plans import Plan
 from evenhand.pages.charts import Chart, bars, intervals, lines
-from evenhand.selection.lists import MODEL
+from evenhand.selection.choosing import MODEL
+from evenhand.selection.lists import ListComparison
 from evenhand.selection.study import Study
 from evenhand.summaries.terms import EVIDENCE, metric_explained
 
@@ -23,19 +24,24 @@ def of_study(study: Study) -> Iterator[Chart]:
         caption = f"{metric_explained(study.metric or 'mse')} It was measured on {EVIDENCE[study.evidence]}."
         yield intervals("The methods", caption, named, study.chosen, apart="popular")
     if lists := study.lists:
-        views = (
-            (
-                "Lists, judged by the log as it is",
-                lists.logged_metric,
-                "This favours what people were already shown.",
-            ),
-            ("Lists, judged with less bias", lists.debiased_metric, ""),
-        )
-        for side, (title, metric, caution) in enumerate(views):
-            if metric and (
-                named := {name: one for name, both in lists.figures.items() if (one := both[side])}
-            ):
-                yield intervals(title, f"{metric_explained(metric)} {caution}", named, MODEL)
+        yield from _of_list_comparison(lists)
+
+
+def _of_list_comparison(lists: ListComparison) -> Iterator[Chart]:
+    """The chart that the claims go by comes first."""
+    sides = [1, 0] if lists.goes_by_debiased else [0, 1]
+    for side in sides:
+        metric = (lists.logged_metric, lists.debiased_metric)[side]
+        if metric is None:
+            continue
+        caption = metric_explained(metric)
+        if side == 0:
+            caption += " This favours what people were already shown."
+        if side == sides[0]:
+            caption += f" The verdict goes by this chart: {lists.grounds}."
+        title = ("Lists, judged by the log as it is", "Lists, judged with less bias")[side]
+        named = {name: one for name, both in lists.figures.items() if (one := both[side])}
+        yield intervals(title, caption, named, MODEL)
 
 
 def of_audit(audit: Audit) -> Iterator[Chart]:

@@ -33,6 +33,7 @@ from evenhand.selection.trials import Trial
 from evenhand.selection.validation import Validation
 
 AVERAGE = "average"
+MODEL = "this model"  # the label of whatever was chosen
 MOST_AVERAGED = 4  # more would slow scoring, and gain less than the intervals can show
 MOST_AVERAGED_IF_LARGE = 2  # each is another fit of the whole log
 MOST_MIXED = 3
@@ -111,23 +112,28 @@ class ModelSelection:
             else self.validation.gain(self.tallies[label], self.tallies[self.rival])
         )
 
+    def rule_of_choosing(self, rows: Mask) -> Ensemble:
+        """The ensemble of the method that these rows would choose."""
+        return self.rules[self.choice(rows)](rows)
+
     @cached_property
     def predictions_of_choosing(self) -> Floats:
-        """On each outer fold, those of the method that the others would choose."""
-        return out_of_fold(lambda rows: self.rules[self.choice(rows)](rows), self.validation)
+        """On each outer fold, those of the method that the other folds would choose."""
+        return out_of_fold(self.rule_of_choosing, self.validation)
 
-    def orders(self, own_label: str) -> dict[str, Floats]:
-        """What each candidate orders the held rows by, and under `own_label` the choice among them.
+    def of_each(self, of: Callable[[Ensemble], Floats]) -> dict[str, Floats]:
+        """What `of` gives out of fold for each candidate, and under `MODEL` for the choice among them."""
+        rules = self.rules | {MODEL: self.rule_of_choosing}
+        return {label: out_of_fold(rule, self.validation, of) for label, rule in rules.items()}
+
+    def orders(self) -> dict[str, Floats]:
+        """What each candidate orders the held rows by.
 
         Predictions will do, unless they hold each model's own idea of the slot in which a row was shown.
         """
-        if not self.validation.uses_own_curves:
-            return self.predictions | {own_label: self.predictions_of_choosing}
-        rules = self.rules | {own_label: lambda rows: self.rules[self.choice(rows)](rows)}
-        return {label: out_of_fold(rule, self.validation, Ensemble.orders) for label, rule in rules.items()}
-
-    def gain_of_choosing(self, over: str) -> Interval:
-        return self.validation.gain(self.validation.tally(self.predictions_of_choosing), self.tallies[over])
+        if self.validation.uses_own_curves:
+            return self.of_each(Ensemble.orders)
+        return self.predictions | {MODEL: self.predictions_of_choosing}
 
     def described(self, ensemble: Ensemble) -> list[dict[str, Any]]:
         """Each member's method, settings, and share of the scores' spread, the largest first."""

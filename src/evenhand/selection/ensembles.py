@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -51,6 +51,14 @@ class Ensemble:
             return np.sum([share * trial.predictions for trial, share in self.shares.items()], axis=0)
         raw = reduce(np.add, (np.float32(share) * trial.raw for trial, share in self.shares.items()))
         return self.link(raw) if self.pool is None else self.pool.ranks(raw)
+
+    def reference_scores(self) -> Floats:
+        """A row for each held row: the score of its own item, and then those of its reference items."""
+        total: Any = 0.0
+        for trial, share in self.shares.items():
+            assert trial.references is not None
+            total += share * (trial.references.scores if self.link is None else trial.references.raw)
+        return total if self.link is None else self.link(total)
 
     def orders(self) -> Floats:
         return np.sum([share * trial.raw for trial, share in self.shares.items()], axis=0)
@@ -162,7 +170,10 @@ def out_of_fold(
     rule: Rule, validation: Validation, of: Callable[[Ensemble], Floats] = Ensemble.predictions
 ) -> Floats:
     """For each held-out row, the prediction of what the rule chooses without that row's outer fold."""
-    predictions = np.empty(len(validation.held))
-    for fold in validation.outer_folds:
-        predictions[fold] = of(rule(~fold if len(validation.outer_folds) > 1 else fold))[fold]
+    first, *others = validation.outer_folds
+    if not others:
+        return of(rule(first))
+    predictions = np.array(of(rule(~first)), np.float64)
+    for fold in others:
+        predictions[fold] = of(rule(~fold))[fold]
     return predictions

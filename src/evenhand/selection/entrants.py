@@ -19,7 +19,9 @@ from evenhand.model.registry import methods
 
 MethodChoice: TypeAlias = str | Method | Sequence[str | Method]
 
-RIVAL, POPULAR, NEIGHBOURS = "naive", "popular", "neighbours"
+RIVAL = "naive"
+POPULAR = "popular"
+NEIGHBOURS = "neighbours"
 # The rival must not take these from a named method: they are what debiases it.
 _DEBIASING = {"position", "social", "conformity", "calibrate"}
 

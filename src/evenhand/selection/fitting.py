@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from time import monotonic
@@ -16,6 +15,7 @@ from evenhand.data.log import BaseLog, Log
 from evenhand.data.overlap import apart_from_sample
 from evenhand.errors import InputError, listing
 from evenhand.evaluation.bylist import FAVOURS_LOGGED_ORDER, LOGGED_ORDER
+from evenhand.evaluation.claims import Claim
 from evenhand.io.frames import Source
 from evenhand.io.reading import as_any_log
 from evenhand.methods.compose.choice import LikingAndChoice
@@ -28,18 +28,15 @@ from evenhand.model.method import learns_from_sample, plain_fit, refuse_no_click
 from evenhand.model.model import Model
 from evenhand.model.prepared import PreparedLog
 from evenhand.rerank.reranking import Reranking
-from evenhand.selection.choosing import ModelSelection
-from evenhand.selection.entrants import NEIGHBOURS, POPULAR, Entrants, MethodChoice
+from evenhand.selection.choosing import MODEL, ModelSelection
+from evenhand.selection.entrants import NEIGHBOURS, Entrants, MethodChoice
 from evenhand.selection.folds import holds_out_new_items
-from evenhand.selection.lists import (
-    ListComparison,
-    from_another_fit,
-    from_held_rows,
-)
+from evenhand.selection.lists import ListComparison, ListJudge
 from evenhand.selection.ordering import choice_models, given_choice, merit_for, with_plain_choice
 from evenhand.selection.refitting import blueprint_of, refitted
-from evenhand.selection.study import Candidate, Rival, Study
+from evenhand.selection.study import Candidate, Study
 from evenhand.selection.validation import LEAST_HELD_ROWS, Validation
+from evenhand.selection.views import View
 
 
 def fit(
@@ -109,31 +106,16 @@ def fit_with(
         model = plain_fit(entrants.by_label[label], PreparedLog(log, curve=whole.fitted_curve))
         if choice:
             model = with_plain_choice(model, PreparedLog(log), choice)
-        study = Study(
-            log,
-            model,
-            label,
-            untested,
-            "biased log",
-            None,
-            {},
-            None,
-            (why, *_plain_notes(entrants, label, log)),
-        )
+        notes = (why, *_plain_notes(entrants, label, log))
+        study = Study(log, model, label, untested, "biased log", metric=None, held_out={}, notes=notes)
     else:
         is_large = len(validation.log) < len(apart.log)
         selection = ModelSelection(entrants, validation, budget, is_large=is_large)
         left = None if budget is None else max(budget - (monotonic() - started), 0)
-        study = _compared(whole, apart, selection, choice, left)
+        study = _compared(whole, apart, selection, choice, reranking, left)
     # A sharded log's rows are gone once the cluster is, so the study keeps what its audit needs.
     audited = auditable(log) if tune else None
     model = study.model.reranked(**reranking.given())
-    if study.lists and reranking.is_active:
-        note = (
-            "The figures are those of the lists before re-ranking. To judge the re-ranked ones, use evaluate."
-        )
-        lists = replace(study.lists, grounds=f"{study.lists.grounds}, before they are re-ranked")
-        study = replace(study, lists=lists, notes=(*study.notes, note))
     if (curve := whole.fitted_curve) and curve.smoothing:
         study = replace(study, notes=(*study.notes, curve.smoothing))
     return replace(study, model=model, audited=audited, curve=curve)
@@ -173,6 +155,7 @@ def _compared(
     apart: PreparedLog,
     selection: ModelSelection,
     choice: float | None,
+    reranking: Reranking,
     budget: float | None,
 ) -> Study:
     validation, chosen, ensembles = selection.validation, selection.choice(), selection.ensembles()
@@ -196,7 +179,7 @@ def _compared(
     )
     if is_calibrated and selection.is_large and not learned_from_sample:
         scorer = calibrated(scorer, apart)  # the link was fitted to a smaller model's scores
-    scorer, lists, picking = _with_lists(scorer, selection, chosen, apart, choice, budget)
+    scorer, lists, picking = _with_lists(scorer, selection, chosen, apart, choice, reranking, budget)
     leader = ensembles[chosen].leader.method
     model = Model.of(
         whole.log,
@@ -207,8 +190,6 @@ def _compared(
         used_sample=learned_from_sample or validation.evidence == "random sample",
         order_only=not is_calibrated and any(method.order_only for method in methods),
     )
-    if lists and math.isnan(lists.over_popular.value):  # no held-out row is relevant
-        lists = None
     notes = [
         *selection.notes,
         *selection.entrants.feature_notes(whole.log),
@@ -233,30 +214,33 @@ def _compared(
             f"The log does not show its position curve, so {chosen} was judged by the clicks that its own "
             "curve implies. That does not show that its curve or its lists are right."
         )
-    figures = (
-        str(validation.metric),
-        validation.summary(),
-        selection.gain_of_choosing(selection.rival),
-        tuple(notes),
-    )
+    predictions = selection.predictions | {MODEL: selection.predictions_of_choosing}
+    by_own_metric = View(validation, predictions).claims()
     return Study(
         whole.log,
         model,
         chosen,
         candidates,
         validation.evidence,
-        *figures,
+        metric=str(validation.metric),
+        held_out=validation.summary(),
+        gain=next((claim.gain for claim in by_own_metric if claim.against == selection.rival), None),
+        claims=_claims(by_own_metric, lists, chosen, whole.log, is_reranked=reranking.is_active),
+        notes=tuple(notes),
         lists=lists,
-        rival=_rival(selection, chosen),
     )
 
 
-def _rival(selection: ModelSelection, chosen: str) -> Rival | None:
-    labels = [label for label in (selection.rival, POPULAR) if label in selection.tallies and label != chosen]
-    rivals = [Rival(one, selection.tallies[one].value, selection.gain_of_choosing(one)) for one in labels]
-    return min(
-        (one for one in rivals if math.isfinite(one.gain.value)), key=lambda one: one.gain.value, default=None
-    )
+def _claims(
+    by_own_metric: list[Claim], lists: ListComparison | None, chosen: str, log: BaseLog, *, is_reranked: bool
+) -> tuple[Claim, ...]:
+    """One claim for each subject and rival. A model is no rival to itself, until its lists are re-ranked."""
+    of_scores = [claim for claim in by_own_metric if claim.about == "scores" and claim.against != chosen]
+    of_lists = [claim for claim in (lists.claims if lists else ()) if is_reranked or claim.against != chosen]
+    if log.schema.has_impressions and of_lists:
+        # Knowing who clicks a lot is enough to beat a count of clicks, so only losing to it is news.
+        of_scores = [claim for claim in of_scores if claim.against != "popular" or claim.verdict == "worse"]
+    return (*of_scores, *of_lists)
 
 
 def _item_feature_notes(log: Log) -> list[str]:
@@ -290,25 +274,26 @@ def _with_lists(
     label: str,
     data: PreparedLog,
     choice: float | None,
+    reranking: Reranking,
     budget: float | None,
 ) -> tuple[BatchScorer, ListComparison | None, Blueprint | None]:
     """The scorer whose lists are served, how those compare, and the settings of any model of choice.
 
     `choice` is None if it is to be chosen.
     """
-    validation, schema = selection.validation, data.log.schema
+    validation = selection.validation
+    schema = data.log.schema
     is_on_log = validation.ranks_catalogue and validation.evidence != "random sample"
-    if is_on_log or schema.has_impressions or not schema.has_users:
-        return scorer, from_held_rows(selection), None
     reorders = choice != 0 and schema.has_ratings
-    picks = choice_models(selection, budget, tuned=reorders)
-    if picks is None:
-        return scorer, None, None
-    if reorders:
+    picks = None
+    if schema.has_users and not schema.has_impressions and not is_on_log:
+        picks = choice_models(selection, budget, tuned=reorders)
+    merit = None
+    blueprint = None
+    if picks is not None and reorders:
         picking = refitted(picks, NEIGHBOURS, data, is_final=True)
-        scorer = LikingAndChoice(scorer, picking, merit_for(selection, picking, data, choice))
-    return (
-        scorer,
-        from_another_fit(selection, label, picks, scorer, data),
-        blueprint_of(picks, NEIGHBOURS) if reorders else None,
-    )
+        merit = merit_for(selection, picking, data, choice)
+        scorer = LikingAndChoice(scorer, picking, merit)
+        blueprint = blueprint_of(picks, NEIGHBOURS)
+    lists = ListJudge(selection, label, reranking, picks, merit).comparison(scorer, data)
+    return scorer, lists, blueprint

@@ -7,22 +7,29 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from evenhand.arrays import Floats
 from evenhand.evaluation.bylist import LOGGED_ORDER
+from evenhand.evaluation.claims import Against, Claim
 from evenhand.evaluation.intervals import Interval
 from evenhand.evaluation.metric import Metric
-from evenhand.methods.compose.choice import LikingAndChoice
+from evenhand.methods.compose.choice import LikingAndChoice, Merit
 from evenhand.model.batch import BatchScorer
 from evenhand.model.prepared import PreparedLog
 from evenhand.progress import listening
-from evenhand.selection.choosing import ModelSelection
+from evenhand.rerank.reranking import Reranking
+from evenhand.selection.choosing import MODEL, ModelSelection
+from evenhand.selection.ensembles import Ensemble
 from evenhand.selection.entrants import NEIGHBOURS, POPULAR
-from evenhand.selection.ordering import K, sample_lifts
+from evenhand.selection.folds import Fold
+from evenhand.selection.ordering import K, reference_lifts
 from evenhand.selection.refitting import refitted
+from evenhand.selection.served import as_served
 from evenhand.selection.validation import Validation
+from evenhand.selection.views import Concordance, View
 
-MODEL = "this model"
+RATING_ALONE = "predicted rating alone"
 
 
 @dataclass(frozen=True)
@@ -30,120 +37,209 @@ class ListComparison:
     """For each way of making lists, a figure as the rows were logged and a debiased one. More is better."""
 
     logged_metric: str | None
-    debiased_metric: str
+    debiased_metric: str | None
     figures: dict[str, tuple[Interval | None, Interval | None]]
-    over_popular: Interval  # the gain of the model's lists, on the best evidence
-    grounds: str  # the metric and the rows behind that gain
-    baseline: (
-        float  # the popular items' own figure on those grounds, or the logged order's if that is a rival
-    )
-    over_logged_order: Interval | None = None  # on the same grounds, where the log has lists and no users
+    claims: tuple[Claim, ...]
+    goes_by_debiased: bool  # which of the two figures the claims rest on
+    grounds: str  # their metric and rows, in words
+
+    @classmethod
+    def of(cls, logged: View | None, debiased: View | None, judge: View) -> ListComparison | None:
+        """`judge` is the view that the claims go by. None if no held row can tell lists apart."""
+        claims = judge.claims()
+        if not claims:
+            return None
+        labels = [label for view in (logged, debiased) if view for label in view.predictions]
+        labels.sort(key=lambda label: label == MODEL)
+        figures = {label: (_figure(logged, label), _figure(debiased, label)) for label in labels}
+        return cls(
+            logged_metric=logged.metric if logged else None,
+            debiased_metric=debiased.metric if debiased else None,
+            figures=figures,
+            claims=tuple(claims),
+            goes_by_debiased=judge is debiased,
+            grounds=f"{judge.metric} on {_rows_in_words(judge.validation)}",
+        )
+
+    @property
+    def over_popular(self) -> Interval | None:
+        return self._gain("popular")
+
+    @property
+    def over_logged_order(self) -> Interval | None:
+        """Where the log has lists and no users."""
+        return self._gain("logged order")
+
+    def _gain(self, against: Against) -> Interval | None:
+        return next((claim.gain for claim in self.claims if claim.against == against), None)
 
     def to_dict(self) -> dict[str, Any]:
         rows = [
             {"method": name, "logged": logged and asdict(logged), "debiased": debiased and asdict(debiased)}
             for name, (logged, debiased) in self.figures.items()
         ]
-        return asdict(self) | {"figures": rows}
+        return {
+            "logged_metric": self.logged_metric,
+            "debiased_metric": self.debiased_metric,
+            "figures": rows,
+            "grounds": self.grounds,
+            "baseline": self.claims[-1].rival_value,
+            "over_popular": self.over_popular and asdict(self.over_popular),
+            "over_logged_order": self.over_logged_order and asdict(self.over_logged_order),
+        }
 
 
-def from_held_rows(selection: ModelSelection) -> ListComparison | None:
-    """Every candidate's lists on the rows that it was chosen by, which takes no more fits."""
-    validation = selection.validation
-    predictions = selection.predictions | {MODEL: selection.predictions_of_choosing}
-    if validation.ranks_catalogue:
-        k = min(K, validation.metric.k)
-        return _compared(_on_catalogue(validation, k), predictions)
-    if validation.converts:
-        return None
-    if validation.log.anonymous:
-        return None if validation.held.list is None else _by_list(validation, selection.orders(MODEL))
-    ndcg = replace(validation, metric=Metric("ndcg", 5), propensity=None)
+def _figure(view: View | None, label: str) -> Interval | None:
+    return view.figure(label) if view else None
+
+
+def _rows_in_words(validation: Validation) -> str:
     if validation.evidence == "random sample":
-        return _compared((None, ndcg), predictions)
-    return _compared(
-        (replace(ndcg, corrects_position=False), replace(validation, metric=Metric("user_auc"))), predictions
-    )
+        return "the random sample"
+    if validation.ranks_catalogue:
+        return "held-out rows of the log"
+    rows = "held-out rows of the log, among the items that each user was shown"
+    if validation.log.anonymous:
+        rows = "held-out lists"
+    return rows if validation.examination is None else f"{rows}, corrected for position"
 
 
-def _by_list(validation: Validation, predictions: dict[str, Floats]) -> ListComparison:
-    """With no users, each logged list is put in order afresh."""
-    held, corrected = validation.held, replace(validation, metric=Metric("ndcg", K), propensity=None)
-    if held.position is None:
-        return _compared((None, corrected), predictions)
-    predictions = {LOGGED_ORDER: -1.0 * held.position} | predictions
-    comparison = _compared(
-        (replace(corrected, corrects_position=False), corrected), predictions, by=corrected
-    )
-    gain = corrected.tally(predictions[MODEL]).minus(corrected.tally(predictions[LOGGED_ORDER]))
-    return replace(
-        comparison, over_logged_order=gain, baseline=corrected.tally(predictions[LOGGED_ORDER]).value
-    )
+@dataclass(frozen=True)
+class ListJudge:
+    """Compares the lists of the model that will be saved."""
 
+    selection: ModelSelection
+    label: str  # of the method that was chosen
+    reranking: Reranking
+    picks: ModelSelection | None = None  # of the model of what people pick, if one was fitted
+    merit: Merit | None = None  # how that model orders the lists, if it does
 
-def from_another_fit(
-    selection: ModelSelection, label: str, picks: ModelSelection, final: BatchScorer, data: PreparedLog
-) -> ListComparison:
-    """The chosen model is fitted once more without some logged rows, to rank those among the whole catalogue."""
-    validation, (fold,) = picks.validation, picks.validation.folds
-    with listening(None):
-        training = fold.train.with_random(selection.validation.log.random)
-        own = refitted(selection, label, training, is_final=False)
-        predictions = {name: picks.predictions[name] for name in (POPULAR, NEIGHBOURS)}
+    def comparison(self, final: BatchScorer, data: PreparedLog) -> ListComparison | None:
+        """`final` is the chosen model, fitted on `data`."""
+        validation = self.selection.validation
+        if validation.converts or (validation.log.anonymous and validation.held.list is None):
+            return None
+        with listening(None):
+            if validation.log.anonymous:
+                return self._of_logged_lists()
+            if validation.evidence == "random sample":
+                on_sample = self._on_sample(final, data)
+                on_log = self._on_catalogue_of_log()[0] if self.picks else None
+                return ListComparison.of(on_log, on_sample, on_sample)
+            if validation.log.schema.has_impressions:
+                return self._among_shown()
+            if self.picks is None and not validation.ranks_catalogue:
+                return None
+            logged, weighted = self._on_catalogue_of_log()
+            # Guessed weights for popularity judge lists no better than none do.
+            return ListComparison.of(logged, weighted, logged)
+
+    @property
+    def _is_served_differently(self) -> bool:
+        """Whether the saved model does more to a list than its trials did: it re-ranks, or counts dislikes."""
+        passed_over = self.selection.validation.log.passed_over
+        has_dislikes = passed_over is not None and np.isfinite(passed_over.outcome).any()
+        return self.reranking.is_active or bool(has_dislikes)
+
+    def _as_saved(self, validation: Validation, predictions: Mapping[str, Floats]) -> dict[str, Floats]:
+        """The trials' predictions, with those of `MODEL` made afresh if they are not the saved model's."""
+        if not self._is_served_differently:
+            return dict(predictions)
+        served = np.empty(len(validation.held))
+        for fold in validation.folds:
+            scorer = self._with_choice(self._refitted(self.label, fold.train), fold)
+            served[fold.test] = as_served(scorer, self.reranking, validation, fold)
+        return {**predictions, MODEL: served}
+
+    def _refitted(self, label: str, data: PreparedLog) -> BatchScorer:
+        return refitted(self.selection, label, data, is_final=False)
+
+    def _with_choice(self, liking: BatchScorer, fold: Fold) -> BatchScorer:
+        if self.picks is None or self.merit is None:
+            return liking
+        choice = refitted(self.picks, NEIGHBOURS, fold.train.with_random(None), is_final=False)
+        return LikingAndChoice(liking, choice, self.merit)
+
+    def _of_logged_lists(self) -> ListComparison | None:
+        """With no users, each logged list is put in order afresh."""
+        validation = replace(self.selection.validation, metric=Metric("ndcg", K), propensity=None)
+        if validation.evidence != "random sample":
+            validation = replace(validation, evidence="biased log")
+        orders = {label: _on_one_scale(order, validation) for label, order in self.selection.orders().items()}
+        orders = self._as_saved(validation, orders)
+        if validation.held.position is not None:
+            orders = {LOGGED_ORDER: -1.0 * validation.held.position} | orders
+        return _as_logged_and_corrected(validation, orders)
+
+    def _among_shown(self) -> ListComparison | None:
+        """Impressions say nothing of what was not shown, so each user's own held rows are put in order."""
+        validation = replace(self.selection.validation, metric=Metric("user_auc"))
+        if validation.evidence != "logged propensities":  # guessed weights would add only noise
+            validation = replace(validation, propensity=None, evidence="biased log")
+        return _as_logged_and_corrected(validation, self._as_saved(validation, self.selection.orders()))
+
+    def _on_sample(self, final: BatchScorer, data: PreparedLog) -> View:
+        validation = self.selection.validation
+        if validation.ranks_catalogue:
+            validation = replace(validation, metric=Metric("ndcg", min(K, validation.metric.k)))
+            return View(validation, self._as_saved(validation, self.selection.orders()))
+        if self._is_served_differently:
+            # Re-rankers change only the top of a list, so the sample's rows are looked for there.
+            validation = replace(validation, metric=Metric("ndcg", K), ranks_catalogue=True, assumed_curve=())
+            popular = np.empty(len(validation.held))
+            for fold in validation.folds:
+                popular[fold.test] = validation.predict(self._refitted(POPULAR, fold.train), fold)
+            return View(validation, self._as_saved(validation, {POPULAR: popular}))
+        merits = self.selection.of_each(Ensemble.reference_scores)
         if isinstance(final, LikingAndChoice):
-            predictions["predicted rating alone"] = validation.predict(own, fold)
-            own = LikingAndChoice(own, refitted(picks, NEIGHBOURS, fold.train, is_final=False), final.rule)
-        predictions[MODEL] = validation.predict(own, fold)
-    comparison, on_sample = _compared(_on_catalogue(validation, K), predictions), selection.validation
-    if on_sample.evidence != "random sample":
-        return comparison
-    if on_sample.ranks_catalogue:
-        gain, metric, popular = (
-            selection.gain_of_choosing(POPULAR),
-            on_sample.metric,
-            selection.tallies[POPULAR],
+            merits[RATING_ALONE] = merits[MODEL]
+            merits[MODEL] = final.rule(merits[MODEL], reference_lifts(validation, final.choice, data))
+        return Concordance.of(validation, merits)
+
+    def _on_catalogue_of_log(self) -> tuple[View, View]:
+        """Held-out picks are looked for in lists from the whole catalogue: as they are, and weighted."""
+        if self.picks is None:
+            validation = self.selection.validation
+            ranks = self._as_saved(validation, self.selection.orders())
+        else:
+            validation = self.picks.validation
+            ranks = self._ranks_of_another_fit(self.picks)
+        k = min(K, validation.metric.k)
+        propensities = validation.data.with_random(None).propensities()
+        logged = replace(validation, metric=Metric("ndcg", k), propensity=None, evidence="biased log")
+        weighted = replace(
+            validation, metric=Metric("recall", k), propensity=propensities.clipped(validation.held)
         )
-    else:
-        merits, by_order = selection.predictions_of_choosing, replace(on_sample, metric=Metric("auc"))
-        if isinstance(final, LikingAndChoice):
-            merits = final.rule(merits, sample_lifts(on_sample, final.choice, data))
-        popular = by_order.tally(selection.predictions[POPULAR])
-        gain, metric = by_order.tally(merits).minus(popular), by_order.metric
-    if np.isnan(gain.value):
-        return comparison
-    return replace(
-        comparison, over_popular=gain, grounds=f"{metric} on the random sample", baseline=popular.value
-    )
+        return View(logged, ranks), View(weighted, ranks)
+
+    def _ranks_of_another_fit(self, picks: ModelSelection) -> dict[str, Floats]:
+        """The chosen model is fitted once more, without the rows on which the model of picks was judged."""
+        validation = picks.validation
+        (fold,) = validation.folds
+        ranks = {label: picks.predictions[label] for label in (POPULAR, NEIGHBOURS)}
+        liking = self._refitted(self.label, fold.train.with_random(self.selection.validation.log.random))
+        if self.merit is not None:
+            ranks[RATING_ALONE] = validation.predict(liking, fold)
+        scorer = self._with_choice(liking, fold)
+        if self._is_served_differently:
+            return ranks | {MODEL: as_served(scorer, self.reranking, validation, fold)}
+        return ranks | {MODEL: validation.predict(scorer, fold)}
 
 
-def _on_catalogue(validation: Validation, k: int) -> tuple[Validation, Validation]:
-    propensity = validation.data.with_random(None).propensities().clipped(validation.held)
-    logged = replace(validation, metric=Metric("ndcg", k), propensity=None)
-    return logged, replace(validation, metric=Metric("recall", k), propensity=propensity)
+def _as_logged_and_corrected(validation: Validation, orders: Mapping[str, Floats]) -> ListComparison | None:
+    best = View(validation, orders)
+    if validation.examination is None and validation.propensity is None:
+        if validation.evidence == "random sample":
+            return ListComparison.of(None, best, best)
+        return ListComparison.of(best, None, best)
+    logged = View(replace(validation, assumed_curve=(), propensity=None), orders)
+    return ListComparison.of(logged, best, best)
 
 
-def _compared(
-    views: tuple[Validation | None, Validation],
-    predictions: Mapping[str, Floats],
-    by: Validation | None = None,
-) -> ListComparison:
-    """The views are of the same held rows: as they were logged, and debiased. `by` is the one to go by."""
-    logged, debiased = views
-
-    def figure(view: Validation | None, name: str) -> Interval | None:
-        return view.metric.interval(view.tally(predictions[name])) if view else None
-
-    judge = by or logged or debiased
-    rows = "the random sample" if judge.evidence == "random sample" else "held-out rows of the log"
-    if judge.log.anonymous:
-        rows = "held-out lists" + ("" if judge.examination is None else ", corrected for position")
-    elif not judge.ranks_catalogue:
-        rows += ", among the items that each user was shown"
-    return ListComparison(
-        str(logged.metric) if logged else None,
-        str(debiased.metric),
-        {name: (figure(logged, name), figure(debiased, name)) for name in predictions},
-        judge.tally(predictions[MODEL]).minus(judge.tally(predictions[POPULAR])),
-        f"{judge.metric} on {rows}",
-        judge.tally(predictions[POPULAR]).value,
-    )
+def _on_one_scale(predictions: Floats, validation: Validation) -> Floats:
+    """Each prediction as its quantile among its own fit's, since the rows of one list may be in several folds."""
+    quantiles = np.empty(len(predictions))
+    for fold in validation.folds:
+        ranks = pl.Series(predictions[fold.test]).rank().to_numpy()
+        quantiles[fold.test] = (ranks - 0.5) / len(ranks)
+    return quantiles

@@ -79,7 +79,8 @@ def merit_for(
     )
     if exponent is not None or validation.evidence != "random sample":
         return rule
-    lifts, is_liked = sample_lifts(validation, choice, data), validation.held.outcome >= rule.bar
+    lifts = reference_lifts(validation, choice, data)[:, 0]
+    is_liked = validation.held.outcome >= rule.bar
     return replace(rule, exponent=_fitted_exponent(rule.liked(ratings), lifts, is_liked))
 
 
@@ -100,6 +101,11 @@ def _fitted_exponent(chance: Floats, lifts: Floats, is_liked: Mask) -> float:
     return round(float(found.x[2]), 2)
 
 
-def sample_lifts(validation: Validation, choice: BatchScorer, data: PreparedLog) -> Floats:
-    users = data.log.users.encode(validation.log.users.ids)[validation.held.user]
-    return choice.raw(Queries(users, seen_in(data.log), len(data.log.items)), validation.held.item)
+def reference_lifts(validation: Validation, choice: BatchScorer, data: PreparedLog) -> Floats:
+    """A row for each row of the sample: the lift of its own item, and then those of its reference items."""
+    assert validation.reference_rows is not None
+    held = validation.held
+    items = np.column_stack([held.item, held.item[validation.reference_rows]])
+    users = data.log.users.encode(validation.log.users.ids)[held.user].repeat(items.shape[1])
+    queries = Queries(users, seen_in(data.log), len(data.log.items))
+    return choice.raw(queries, items.ravel()).reshape(items.shape)

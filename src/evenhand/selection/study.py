@@ -9,6 +9,7 @@ from typing import Any
 from evenhand.biases.auditing import Audit, audit_with
 from evenhand.data.log import BaseLog, Log
 from evenhand.display import Displayed
+from evenhand.evaluation.claims import About, Against, Claim
 from evenhand.evaluation.intervals import Interval
 from evenhand.model.model import Model
 from evenhand.propensity import Curve, Evidence
@@ -20,6 +21,18 @@ _GROUNDS = {
     "logged propensities": "on held-out rows weighted by their logged propensities",
     "estimated propensities": "on held-out rows weighted by estimated propensities",
     "biased log": "on held-out rows of the log, as it was logged",
+}
+_OF_LISTS = {
+    "popular": {
+        "better": "Its lists beat the most popular items",
+        "worse": "The most popular items make better lists than it does,",
+        "unsure": "The most popular items make lists as good as its own, as far as these rows show: it differs",
+    },
+    "logged order": {
+        "better": "Its order beats the logged order",
+        "worse": "The logged order is better than its own,",
+        "unsure": "The logged order is as good as its own, as far as these rows show: it differs",
+    },
 }
 
 
@@ -37,15 +50,6 @@ class Candidate:
         return {"method": self.method, **figures, "gain": self.gain and asdict(self.gain), "fits": self.fits}
 
 
-@dataclass(frozen=True)
-class Rival:
-    """The better of the naive fit and the most popular items, apart from one that was chosen."""
-
-    method: str
-    value: float
-    gain: Interval  # of choosing this way, over it
-
-
 @dataclass(frozen=True, repr=False)
 class Study(Displayed):
     log: BaseLog
@@ -55,56 +59,54 @@ class Study(Displayed):
     evidence: Evidence
     metric: str | None
     held_out: dict[str, float]
-    gain: Interval | None  # of choosing this way, over the naive fit
+    gain: Interval | None = None  # of choosing this way, over the naive fit
+    claims: tuple[Claim, ...] = ()  # all that the verdict and the report say of the model and its rivals
     notes: tuple[str, ...] = ()
     audited: Log | None = None  # stands in for a log whose rows were on a cluster
     curve: Curve | None = None  # the position curve, if the fit needed it
     lists: ListComparison | None = None
-    rival: Rival | None = None
 
     @cached_property
     def audit(self) -> Audit:
         """Of the log, and of the model's lists. It is worked out when first asked for."""
         return audit_with(self.audited or self.log, self.model, curve=self.curve)
 
+    def claim(self, about: About, against: Against) -> Claim | None:
+        return next((one for one in self.claims if (one.about, one.against) == (about, against)), None)
+
     @property
     def verdict(self) -> str:
         """What was chosen, and whether it beat the naive fit and its lists beat the most popular items."""
         if self.metric is None:
             return f"Fitted {self.chosen}. Nothing was compared."
-        grounds, gain = _GROUNDS[self.evidence], self.gain
-        if self.chosen == "naive" or gain is None:
-            rivals = ": no other method was clearly better" if len(self.candidates) > 1 else ", judged"
-            sentence = f"Chose the naive fit{rivals} {grounds}."
-        else:
-            change = f"worsens by {-gain:.3g}" if gain.value < 0 else f"improves by {gain:.3g}"
-            size = f"{self.metric} {change}"
-            chosen = self._chosen_in_words()
-            if gain.low > 0:
-                sentence = f"Chose {chosen}, which beat the naive fit: {size} {grounds}."
-            elif gain.high < 0:
-                sentence = f"{self.chosen} did worse than the naive fit: {size} {grounds}."
-            else:
-                sentence = f"Chose {chosen}, which did not clearly beat the naive fit: {size} {grounds}."
         caution = GUESSED if self.evidence == "estimated propensities" else None
         if caution and self.log.random:
             caution = caution.replace("A random sample (--random)", "A larger random sample")
-        return " ".join(filter(None, [sentence, self._lists_in_words(), caution]))
+        return " ".join(filter(None, [self._choice_in_words(), self._lists_in_words(), caution]))
+
+    def _choice_in_words(self) -> str:
+        if self.chosen == "naive":
+            rivals = ": no other method was clearly better" if len(self.candidates) > 1 else ", judged"
+            return f"Chose the naive fit{rivals} {_GROUNDS[self.evidence]}."
+        chosen = self._chosen_in_words()
+        claim = self.claim("scores", "naive") or self.claim("lists", "naive")
+        if claim is None:
+            return f"Chose {chosen}, judged {_GROUNDS[self.evidence]}."
+        gain = claim.gain
+        change = f"worsens by {-gain:.3g}" if gain.value < 0 else f"improves by {gain:.3g}"
+        size = f"{claim.metric} {change} {_GROUNDS[claim.evidence]}"
+        return {
+            "better": f"Chose {chosen}, which beat the naive fit: {size}.",
+            "worse": f"{self.chosen} did worse than the naive fit: {size}.",
+            "unsure": f"Chose {chosen}, which did not clearly beat the naive fit: {size}.",
+        }[claim.verdict]
 
     def _lists_in_words(self) -> str | None:
-        if self.lists is None or self.chosen == "popular":
+        claim = self.claim("lists", "logged order") or self.claim("lists", "popular")
+        if claim is None or self.lists is None:
             return None
-        if self.lists.over_logged_order is not None:
-            return _against_logged_order(self.lists.over_logged_order, self.lists.grounds)
-        gain, grounds = self.lists.over_popular, self.lists.grounds
-        if gain.low > 0:
-            return f"Its lists beat the most popular items by {gain:.3g} in {grounds}."
-        if gain.high < 0:
-            return f"The most popular items make better lists than it does, by {-gain:.3g} in {grounds}."
-        return (
-            "The most popular items make lists as good as its own, as far as these rows show: "
-            f"it differs by {gain:.3g} in {grounds}."
-        )
+        gain = -claim.gain if claim.verdict == "worse" else claim.gain
+        return f"{_OF_LISTS[claim.against][claim.verdict]} by {gain:.3g} in {self.lists.grounds}."
 
     def _chosen_in_words(self) -> str:
         fits = [fit["method"] for one in self.candidates if one.method == self.chosen for fit in one.fits]
@@ -129,17 +131,10 @@ class Study(Displayed):
             "metric": self.metric,
             "held_out": self.held_out,
             "gain": self.gain and asdict(self.gain),
+            "claims": [claim.to_dict() for claim in self.claims],
             "candidates": [candidate.to_dict() for candidate in self.candidates],
             "lists": self.lists.to_dict() if self.lists else None,
             "settings": self.model.about.settings,
             "details": self.model.details,
             "notes": list(self.notes),
         }
-
-
-def _against_logged_order(gain: Interval, grounds: str) -> str:
-    if gain.low > 0:
-        return f"Its order beats the logged order by {gain:.3g} in {grounds}."
-    if gain.high < 0:
-        return f"The logged order is better than its own, by {-gain:.3g} in {grounds}."
-    return f"The logged order is as good as its own, as far as these rows show: it differs by {gain:.3g} in {grounds}."

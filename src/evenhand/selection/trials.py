@@ -17,8 +17,32 @@ from evenhand.model.link import Link
 from evenhand.model.method import Method, fitted_scorer, learns_from_sample
 from evenhand.model.prepared import PreparedLog
 from evenhand.progress import listening
+from evenhand.selection.folds import Fold
 from evenhand.selection.pool import Top
 from evenhand.selection.validation import Validation
+
+
+@dataclass(frozen=True)
+class References:
+    """A row for each held row. Its first column is for the row's own item, and the others for reference items."""
+
+    raw: Floats
+    scores: Floats
+
+    @classmethod
+    def blank(cls, validation: Validation) -> References | None:
+        if validation.reference_rows is None:
+            return None
+        rows, count = validation.reference_rows.shape
+        return cls(np.empty((rows, 1 + count)), np.empty((rows, 1 + count)))
+
+    def fill(self, scorer: BatchScorer, validation: Validation, fold: Fold) -> None:
+        queries, items = validation.own_and_reference_pairs(fold)
+        raw = scorer.raw(queries, items)
+        link = scorer.shared_link
+        scores = scorer.score_pairs(queries, items) if link is None else link(raw)
+        self.raw[fold.test] = raw.reshape(len(fold.test), -1)
+        self.scores[fold.test] = scores.reshape(len(fold.test), -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +55,7 @@ class Trial:
     scorer: BatchScorer | None  # kept if it saw all of the common rows, so that it need not be fitted again
     starts: list[Floats]  # the first trial's item vectors for each fold, as a warm start for the other trials
     top: Top | None  # its lists, where those are judged
+    references: References | None  # where lists are judged on a random sample
 
     @cached_property
     def spread(self) -> float:
@@ -41,6 +66,7 @@ class Trial:
         common = None if learns_from_sample(method, validation.log) else validation.common
         predictions, raw = np.empty(len(validation.held)), np.zeros(len(validation.held))
         scorer, own_starts, tops = None, [], []
+        references = References.blank(validation)
         for number, fold in enumerate(validation.folds):
             if scorer is None or common is None:
                 # Where the first trial needed only one fit, that saw the same logged rows as every fold does.
@@ -55,6 +81,8 @@ class Trial:
             else:
                 predictions[fold.test] = validation.predict(scorer, fold)
                 raw[fold.test] = scorer.raw(validation.queries(fold), items)
+            if references is not None:
+                references.fill(scorer, validation, fold)
         assert scorer is not None
         return cls(
             method,
@@ -65,6 +93,7 @@ class Trial:
             scorer if common else None,
             own_starts,
             Top.stacked(tops) if tops else None,
+            references,
         )
 
 

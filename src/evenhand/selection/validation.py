@@ -25,6 +25,8 @@ LEAST_HELD_ROWS = 20  # with fewer, no interval could tell any two fits apart
 MOST_TUNING_ROWS = 1_000_000  # more would seldom change which settings win
 MOST_SEARCH_ROWS = 200_000  # fewer with row features and no users, where each setting is fitted once a fold
 ROWS_PER_SECOND = 20_000  # of a time budget: about what a comparison gets through on two cores
+REFERENCE_PAIRS = 100_000  # at most; each trial scores them
+MOST_REFERENCES = 20  # for one row; its place in the list is then known to about a tenth
 OUTER_FOLDS = 5  # each choice is made on four fifths of the held rows, so it is much like the final one
 
 
@@ -42,7 +44,7 @@ class Validation:
     common: PreparedLog | None = None  # for a method that ignores the random sample, one fit serves all folds
     offered: Ints | None = None  # the items that held rows are ranked among, if not all
     converts: bool = False
-    corrects_position: bool = True
+    assumed_curve: tuple[float, ...] | None = None  # in place of the log's; empty to ignore position
 
     @classmethod
     def of(
@@ -114,10 +116,10 @@ class Validation:
     @cached_property
     def examination(self) -> Floats | None:
         """On a log with a position effect, fits are judged by the clicks that they imply in each slot."""
-        has_curve = (
-            self.corrects_position and self.held.position is not None and self.data.examination_by_slot
-        )
-        return self.data.examination(self.held) if has_curve else None
+        if self.held.position is None:
+            return None
+        curve = self.data.examination_by_slot if self.assumed_curve is None else self.assumed_curve
+        return np.array(curve)[self.held.position] if curve else None
 
     def sharpened(self, best: float) -> Validation:
         """Where the best fit recalls nearly all, the default metric cannot tell fits apart. NDCG sees their order."""
@@ -158,6 +160,26 @@ class Validation:
         """With no curve from the log, a model that has its own is judged by the clicks which that implies."""
         return self.held.position is not None and self.examination is None and self.metric.is_error
 
+    @cached_property
+    def reference_rows(self) -> Ints | None:
+        """For each row of a random sample, some others whose items show where its own stands in its user's list.
+
+        A sample has too few rows of each user to compare those with each other.
+        """
+        if self.evidence != "random sample" or self.ranks_catalogue or self.log.anonymous:
+            return None
+        rows = len(self.held)
+        count = int(np.clip(REFERENCE_PAIRS // rows, 1, MOST_REFERENCES))
+        return np.random.default_rng(self.seed).integers(rows, size=(rows, count))
+
+    def own_and_reference_pairs(self, fold: Fold) -> tuple[Queries, Ints]:
+        """For each of the fold's held rows, its user with its own item and then with each reference item."""
+        assert self.reference_rows is not None
+        donors = np.column_stack([fold.test, self.reference_rows[fold.test]])
+        rows = self.held.take(donors.ravel())
+        users = self.held.user[fold.test].repeat(donors.shape[1])
+        return Queries(users, fold.seen, len(self.log.items), rows.context), rows.item
+
     def listed_users(self, fold: Fold) -> Queries:
         return Queries(np.unique(self.held.user[fold.test]), fold.seen, len(self.log.items))
 
@@ -172,29 +194,42 @@ class Validation:
 
     def tally(self, predictions: Floats) -> Tally:
         """The metric of all held rows, by the code that `evaluate` reports it with."""
-        if not self.ranks_catalogue:
-            return self._tally(replace(self._scored[0], score=predictions))
-        if self.propensity is not None:
-            return self._tally(replace(self._scored[0], rank=predictions))
-        # Each fold has lists of its own, so a user's figure is their mean over the folds.
+        if not self._is_tallied_by_fold:
+            return self._tally(self._scored, predictions)
         tallies = [
-            self._tally(replace(scored, rank=predictions[fold.test]))
-            for scored, fold in zip(self._scored[1], self.folds, strict=True)
+            self._tally(scored, predictions[fold.test])
+            for scored, fold in zip(self._scored_by_fold, self.folds, strict=True)
         ]
         top, bottom = np.sum([(tally.top, tally.bottom) for tally in tallies], axis=0)
         return replace(tallies[0], top=top, bottom=bottom)
 
+    @property
+    def _is_tallied_by_fold(self) -> bool:
+        """A user's rows are ranked together only if one fit scored them.
+
+        The fit that lacks a user's click expects less of that user, so across fits the click would rank low.
+        """
+        return self.metric.is_per_user and not self.metric.is_per_list(self.log)
+
     @cached_property
-    def _scored(self) -> tuple[Scored, list[Scored]]:
-        """All held rows, and each fold's, still without their predictions."""
+    def _scored(self) -> Scored:
+        return self._unscored(np.arange(len(self.held)))
 
-        def blank(rows: Rows) -> Scored:
-            return replace(Scored.of(self.log, rows, np.zeros(len(rows))), examination=self.examination)
+    @cached_property
+    def _scored_by_fold(self) -> list[Scored]:
+        return [self._unscored(fold.test) for fold in self.folds]
 
-        return blank(self.held), [blank(self.held.take(fold.test)) for fold in self.folds]
+    def _unscored(self, which: Ints) -> Scored:
+        """Some held rows with their weights, still without predictions."""
+        scored = Scored.of(self.log, self.held.take(which), np.zeros(len(which)))
+        if self.examination is not None:
+            scored = replace(scored, examination=self.examination[which])
+        return scored if self.propensity is None else scored.debiased(self.propensity[which])
 
-    def _tally(self, scored: Scored) -> Tally:
-        return self.metric.tally(scored if self.propensity is None else scored.debiased(self.propensity))
+    def _tally(self, scored: Scored, predictions: Floats) -> Tally:
+        if self.ranks_catalogue:
+            return self.metric.tally(replace(scored, rank=predictions))
+        return self.metric.tally(replace(scored, score=predictions))
 
     def cost(self, tally: Tally, rows: Mask) -> float:
         """The metric on the units of these rows, with its sign turned so that less is better."""

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
 from evenhand.biases.sampling import unit_of
 from evenhand.data.log import BaseLog
-from evenhand.errors import command, counted
-from evenhand.evaluation.bylist import LOGGED_ORDER
-from evenhand.evaluation.intervals import Interval
-from evenhand.evaluation.metric import Metric
+from evenhand.errors import command, counted, figure
+from evenhand.evaluation.claims import Claim
+from evenhand.rerank.reranking import Reranking
 from evenhand.selection.study import Study
+from evenhand.selection.views import CONCORDANCE, RIVALS
 from evenhand.summaries.summary import Summary
 from evenhand.summaries.terms import EVIDENCE, method_in_words
+
+_VERDICTS = {"better": "a real gain", "worse": "a real loss", "unsure": "too uncertain to count on"}
 
 
 def of_study(study: Study, folder: Path | None = None, plugins: Sequence[str] = ()) -> Summary:
@@ -29,73 +30,94 @@ def of_study(study: Study, folder: Path | None = None, plugins: Sequence[str] = 
     why = ", since no model was clearly better" * (study.chosen == "popular" and len(study.candidates) > 2)
     count = len(study.candidates)
     finding = f"We compared {counted(count, 'way')} to learn from {name}, and chose {chosen}{why}."
-    claims = _claims(study)
-    size = (
-        f"{'; '.join(claim for claim, _ in claims)}."
-        if claims
-        else "there was no simple rival to compare it with."
+    leading = _leading_claims(study)
+    size = "There was no simple rival to compare it with."
+    if leading:
+        size = "; ".join(_compared(study, claim) for claim in leading)
+        size = f"{size[0].upper()}{size[1:]}."
+    return Summary(finding, size, _trust(study, leading), *step, claims=study.claims)
+
+
+def _leading_claims(study: Study) -> list[Claim]:
+    """One claim about its scores and one about its lists, each against the rival that is hardest to beat."""
+    of_scores = [claim for claim in study.claims if claim.about == "scores"]
+    hardest = min(of_scores, key=lambda claim: claim.gain.value, default=None)
+    of_lists = (
+        study.claim("lists", "logged order")
+        or study.claim("lists", "popular")
+        or study.claim("lists", "naive")
     )
-    return Summary(finding, size[0].upper() + size[1:], _trust(study, [gain for _, gain in claims]), *step)
+    return [claim for claim in (hardest, of_lists) if claim is not None]
 
 
-def _claims(study: Study) -> list[tuple[str, Interval]]:
-    """Of its predictions and of its lists, each beside the best simple rival, with the gain."""
-    claims, metric, lists = [], Metric.named(study.metric or ""), study.lists
-    if rival := study.rival:
-        own = rival.value + rival.gain.value * (-1 if metric.is_error else 1)
-        claims.append(
-            (_compared(study.log, metric, own, rival.value, method_in_words(rival.method)), rival.gain)
+def _compared(study: Study, claim: Claim) -> str:
+    rival = method_in_words(RIVALS[claim.against])
+    if claim.about == "scores":
+        return _scores_compared(study.log, claim, rival)
+    against = f"{claim.value:.0%} of the time, against {claim.rival_value:.0%} for {rival}"
+    lists = "its re-ranked lists" if Reranking(**study.model.about.reranking).is_active else "its lists"
+    if claim.verdict == "unsure" and _is_confounded(study):
+        return f"{lists} cannot be set against {rival}, since the log does not show how much the slots matter"
+    if claim.metric == CONCORDANCE:
+        return f"an item that its user liked more stands higher in {lists} than one liked less {against}"
+    if claim.metric == "user_auc":
+        return f"of the items that one user was shown, {lists} put a clicked one above another {against}"
+    if not claim.rival_value:
+        return f"{lists} get an {claim.metric} of {figure(claim.value)}, against 0 for {rival}"
+    change = _change(claim, "better", "worse")
+    rival = f"those of {rival}" if claim.against == "naive" else rival
+    task = (
+        " at finding what users went on to pick" if claim.source == "log" and not study.log.anonymous else ""
+    )
+    return f"{lists} are {change} than {rival}{task}"
+
+
+def _is_confounded(study: Study) -> bool:
+    """Whether figures of lists mix their order with that of the slots, and so have no sign worth giving."""
+    return study.curve is not None and not study.curve.identified and study.evidence != "random sample"
+
+
+def _scores_compared(log: BaseLog, claim: Claim, rival: str) -> str:
+    if claim.metric == "auc":
+        return (
+            f"taking all users together, a liked item scores above one that is not liked {claim.value:.0%} of "
+            f"the time, against {claim.rival_value:.0%} for {rival}"
         )
-    is_said = rival is not None and not metric.is_error and not (lists and lists.over_logged_order)
-    if lists and study.chosen != "popular" and not is_said and lists.baseline > 0:
-        gain = lists.over_logged_order or lists.over_popular
-        name = method_in_words(LOGGED_ORDER if lists.over_logged_order else "popular")
-        by = Metric.named(lists.grounds.split()[0])
-        claims.append((_compared(study.log, by, lists.baseline + gain.value, lists.baseline, name), gain))
-    return claims
-
-
-def _compared(log: BaseLog, metric: Metric, own: float, other: float, rival: str) -> str:
-    if metric.base in ("mse", "mae") and log.schema.has_ratings:
-        own, other = (math.sqrt(max(one, 0)) if metric.base == "mse" else one for one in (own, other))
+    if claim.metric in ("mse", "mae") and log.schema.has_ratings:
+        power = 0.5 if claim.metric == "mse" else 1
+        own, other = (max(error, 0) ** power for error in (claim.value, claim.rival_value))
         return (
             f"its predicted ratings are typically off by {own:,.2f} {unit_of(log)}, against "
             f"{other:,.2f} for {rival}"
         )
-    if metric.base.endswith("auc"):
-        return (
-            f"it ranks a liked item above one that is not liked {own:.0%} of the time, against "
-            f"{other:.0%} for {rival}"
-        )
-    if metric.base == "recall":
-        return f"its top {metric.k} hold {own:.1%} of what users went on to pick, against {other:.1%} for {rival}"
-    change = own / other - 1 if other else 0.0
-    amount = f"{abs(change):.{0 if abs(change) >= 0.095 else 1}%}"
-    if metric.is_error:
-        return f"its error in predicting clicks is {amount} {'higher' if change > 0 else 'lower'} than that of {rival}"
-    return (
-        f"its lists are {amount} {'worse' if change < 0 else 'better'} than "
-        f"{'those of ' * rival.startswith('a ')}{rival}"
-    )
+    outcomes = "ratings" if log.schema.has_ratings else "clicks"
+    return f"its error in predicting {outcomes} is {_change(claim, 'higher', 'lower')} than that of {rival}"
 
 
-def _trust(study: Study, gains: list[Interval]) -> str:
-    """The first clause is about chance, and the second about the evidence."""
-    verdicts = [
-        "a real gain" if gain.low > 0 else "a real loss" if gain.high < 0 else "too uncertain to count on"
-        for gain in gains
-    ]
-    if len(set(verdicts)) > 1:
-        chance = f"The first difference is {verdicts[0]} and the second is {verdicts[1]}"
-    elif len(gains) > 1:
-        chance = f"Each difference is {verdicts[0]}"
+def _change(claim: Claim, if_more: str, if_less: str) -> str:
+    """As in "12% better"."""
+    change = claim.value / claim.rival_value - 1 if claim.rival_value else 0.0
+    decimals = 0 if abs(change) >= 0.095 else 1
+    return f"{abs(change):.{decimals}%} {if_less if change < 0 else if_more}"
+
+
+def _trust(study: Study, claims: list[Claim]) -> str:
+    """The first clause is about chance, and the second about the rows that the claims rest on."""
+    if not claims:
+        return f"It was judged on {counted(int(study.held_out['rows']), 'row')} that it had not seen."
+    first, *others = (_VERDICTS[claim.verdict] for claim in claims)
+    if not others:
+        chance = f"That difference is {first}"
+    elif first == others[0]:
+        chance = f"Each difference is {first}"
     else:
-        chance = f"That difference is {verdicts[0]}" if gains else "It was judged"
-    rows = f"{study.held_out['rows']:,.0f} {EVIDENCE[study.evidence]}"
-    if study.evidence in ("random sample", "logged propensities"):
-        return f"{chance}, going by {rows}, which is a fair test."
-    rows = counted(int(study.held_out["rows"]), "row")
-    return f"{chance}, going by {rows} of the log that the models had not seen, which may share its biases."
+        chance = f"The first difference is {first} and the second is {others[0]}"
+    rows = " and ".join(dict.fromkeys(f"{claim.rows:,}" for claim in claims))
+    if all(claim.is_fair_test for claim in claims):
+        return f"{chance}, going by {rows} {EVIDENCE[claims[0].evidence]}, which is a fair test."
+    return (
+        f"{chance}, going by {rows} rows of the log that the models had not seen, which may share its biases."
+    )
 
 
 def _step(log: BaseLog, folder: Path | None, plugins: Sequence[str]) -> tuple[str, str]:

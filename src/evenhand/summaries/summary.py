@@ -1,6 +1,9 @@
 """Three sentences and one next step."""
 
 from dataclasses import dataclass
+from typing import Any
+
+from evenhand.evaluation.claims import Claim
 
 
 @dataclass(frozen=True)
@@ -10,6 +13,10 @@ class Summary:
     trust: str  # how far to trust it
     advice: str = ""  # why to run the command
     command: str = ""
+    claims: tuple[Claim, ...] = ()  # the comparisons behind the sentences
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {"claims": [claim.to_dict() for claim in self.claims]}
 
     def __str__(self) -> str:
         opening = f"{self.finding} {self.size} {self.trust}"

@@ -46,7 +46,7 @@ _METRICS = {
     "bias": "how much too high the predictions are, on average",
     "log_loss": "the error of the predicted chances of a click",
     "calibration": "how far predicted rates lie from the real ones",
-    "auc": "how often a liked item is ranked above one that is not, where 0.5 is chance",
+    "auc": "how often a liked item scores above one that is not, across all users, where 0.5 is chance",
     "user_auc": "how often a user's liked item is put above another of theirs, where 0.5 is chance",
     "list_auc": "how often a list's clicked item is put above another, where 0.5 is chance",
     "precision": "the share of the top {k} that is liked",
@@ -55,6 +55,10 @@ _METRICS = {
     "dcg": "the liked items in the top {k}, with higher slots counting more",
     "uctr": "the share of users who have a liked item in their top {k}",
     "mrr": "how high the first liked item stands, from 0 to 1",
+}
+_OTHER_FIGURES = {
+    "value": "the mean outcome that the policy would get",
+    "concordance": "how often a better liked item stands higher in its user's list, where 0.5 is chance",
 }
 EVIDENCE = {
     "random sample": "rows of the random sample",
@@ -78,12 +82,12 @@ def method_in_words(name: str) -> str:
 
 
 def metric_in_words(name: str) -> str:
-    if name == "value":
-        return "the mean outcome that the policy would get"
+    if name in _OTHER_FIGURES:
+        return _OTHER_FIGURES[name]
     metric = Metric.named(name)
     return _METRICS[metric.base].format(k=metric.k)
 
 
 def metric_explained(name: str) -> str:
-    is_error = name != "value" and Metric.named(name).is_error
+    is_error = name not in _OTHER_FIGURES and Metric.named(name).is_error
     return f"{name} is {metric_in_words(name)}. {'Nearer to 0' if is_error else 'More'} is better."

@@ -59,7 +59,7 @@ class Popular(Method):
             )
         shares = counts / counts.sum() if counts.any() else np.full(items, 1 / items)
         edges = Edges(_empty(items), np.zeros(items, np.float32))
-        link = _link(shares * items, data)
+        link = _link(shares * items, counts.sum() / items, data)
         picks = data.remembered(("picks", "log"), lambda: picks_of(log), on_sample=False)  # for `similar`
         content = content_of(data, picks, "log", self.seed) if self.features else None
         return NeighbourScorer(edges, shares, picks, None, log.schema, link, items, content=content)
@@ -100,12 +100,15 @@ def _empty(rows: int) -> WeightedCSR:
     return WeightedCSR(np.zeros(rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
 
 
-def _link(lifts: Floats, data: PreparedLog) -> Link:
+def _link(lifts: Floats, mean_count: float, data: PreparedLog) -> Link:
     """A line in the log of the lift, which may not fall, or the list would turn round."""
     log, rows = data.log, data.log.subsample
     if log.schema.has_only_positives:
         return Link.saturating(float(lifts.max()))
-    outcome, fame = rows.outcome / data.examination(rows), np.log1p(lifts[rows.item])
+    outcome = rows.outcome / data.examination(rows)
+    # A row's own pick is left out, or among rare items a click would seem to predict itself.
+    own = pick_weights(rows, log.schema) / (mean_count or 1)
+    fame = np.log1p(np.maximum(lifts[rows.item] - own, 0))
     slope = max(float(np.mean((fame - fame.mean()) * outcome) / (fame.var() + 1e-12)), 0.0)
     knots = np.linspace(0, np.log1p(lifts.max()), LINK_POINTS)
     return Link.through(np.expm1(knots), outcome.mean() + slope * (knots - fame.mean()), *log.scale)
