@@ -6,7 +6,7 @@ import gzip
 import re
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,7 +16,7 @@ import polars as pl
 
 from evenhand.arrays import Ints, Kind
 from evenhand.errors import InputError, listing
-from evenhand.io import frames, letor, text
+from evenhand.io import frames, letor, text, trec
 from evenhand.io.frames import Source
 from evenhand.io.grids import heading, sheet_cells, top_row
 from evenhand.io.roles import matches, plain, usual_names
@@ -210,7 +210,10 @@ def _open_file(file: Path | str, expected: Collection[str], headed: bool | None)
         if isinstance(file, str):  # an address, which only Polars can read
             if ending in (".jsonl", ".ndjson"):
                 return _typed(pl.scan_ndjson(file, infer_schema_length=None), where)
-            head = "\n".join(pl.scan_lines(file, glob=False).head(100).collect().to_series())
+            lines = pl.scan_lines(file, glob=False)
+            head = "\n".join(lines.head(100).collect().to_series())
+            if table := _from_trec(head, lambda: lines.collect().to_series(), where, expected):
+                return table
             return _from_grid(text.scan(file, head, *text.dialect_of(head)), where, expected, headed)
         if ending in (".jsonl", ".ndjson", ".json"):
             content = text.decoded(file).encode()
@@ -218,9 +221,21 @@ def _open_file(file: Path | str, expected: Collection[str], headed: bool | None)
             return _typed(read(content, infer_schema_length=None).lazy(), where)
         if ending in (".xlsx", ".xlsm", ".xls", ".ods"):
             return _from_grid(sheet_cells(file), where, expected, headed)
-        if letor.is_letor(text.first_bytes(file).decode("utf-8-sig", "ignore")):
+        head = text.first_bytes(file).decode("utf-8-sig", "ignore")
+        if table := _from_trec(head, lambda: pl.Series(text.decoded(file).splitlines()), where, expected):
+            return table
+        if letor.is_letor(head):
             return replace(_typed(letor.read_letor(text.decoded(file), file).lazy(), where), features=["f*"])
         return _from_grid(text.cells(file), where, expected, headed)
+
+
+def _from_trec(
+    head: str, all_lines: Callable[[], pl.Series], where: str, expected: Collection[str]
+) -> Table | None:
+    frame = trec.read_trec(head, all_lines, where, expected)
+    if frame is None:
+        return None
+    return Table(frame.lazy(), frame.columns, where, first_line=1, padded=True)
 
 
 def _with_partitions(table: Table, partitions: Mapping[str, str | None]) -> Table:
