@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
@@ -40,6 +40,11 @@ class Pairs:
     def beside(self, result: pl.DataFrame) -> Frame:
         """A result with a row for each of these, as the caller's kind of frame and under the caller's index."""
         return self.table.beside(result, self.lines)
+
+    def with_lists(self, name: str) -> Pairs:
+        """With this column of the table as the list that each row is of."""
+        lists = self.table.load([name]).get_column(name).gather(self.lines)
+        return replace(self, frame=self.frame.with_columns(lists.alias("list")))
 
     def numbers(self, role: str) -> Floats:
         return numbers(self.table, self._placed(role))[self.lines]

@@ -191,6 +191,14 @@ class Roles:
         return list(filter(self.is_feature, free))
 
 
+def query_columns(names: Sequence[str], logged: str | None) -> list[str]:
+    """Those that may say which list or query a row is of, the likeliest first. `logged` is the log's name for it."""
+    found = [name for name in names if name == logged]
+    for role in ("list", "query"):
+        found += [name for name in names if name != logged and plain(name) in usual_names(role)]
+    return found
+
+
 def matches(name: str, patterns: Sequence[str]) -> bool:
     return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ import polars as pl
 from evenhand.arrays import Ints, Mask
 from evenhand.data.vocabulary import SOME, as_text, id_column, id_text
 from evenhand.io.pairs import Pairs, id_list, is_table
+from evenhand.io.roles import query_columns
 from evenhand.model.parts import ModelParts
 
 Ids = pl.Series | list[Any]
@@ -26,6 +27,7 @@ class NamedItems:
         None  # whose each is: a user's or, if the model has none, a list's. None for all
     )
     features: pl.DataFrame | None = None
+    queries: pl.Series | None = None  # which of its user's searches each is for
 
     @classmethod
     def of(cls, model: ModelParts, source: Any, given: pl.DataFrame | None = None) -> NamedItems | None:
@@ -42,17 +44,27 @@ class NamedItems:
             features = features.with_columns(one.new_from_index(0, len(features)) for one in given)
         return cls(pairs["item"], model.items.encode(pairs["item"]), askers, features)
 
+    def by_query(self, model: ModelParts, pairs: Pairs) -> NamedItems:
+        """With the queries of the table that they came from, unless those are the askers already."""
+        if "list" in pairs.frame.columns or not pairs.table.headed:
+            return self
+        names = query_columns(pairs.table.names, model.schema.columns.get("list"))
+        if not names:
+            return self
+        return replace(self, queries=pairs.with_lists(names[0])["list"])
+
     def without(self, ids: list[Any]) -> NamedItems:
         kept = ~as_text(self.items).is_in(list(map(id_text, ids))).to_numpy()
-        askers, features = (
-            None if part is None else part.filter(kept) for part in (self.askers, self.features)
+        askers, features, queries = (
+            None if part is None else part.filter(kept) for part in (self.askers, self.features, self.queries)
         )
-        return NamedItems(self.items.filter(kept), self.codes[kept], askers, features)  # type: ignore[arg-type]
+        return NamedItems(self.items.filter(kept), self.codes[kept], askers, features, queries)  # type: ignore[arg-type]
 
     @property
     def is_plain(self) -> bool:
         """Whether it is one list for everybody, of items that the model knows."""
-        return self.askers is None and self.features is None and bool((self.codes >= 0).all())
+        is_shared = self.askers is None and self.queries is None
+        return is_shared and self.features is None and bool((self.codes >= 0).all())
 
     @cached_property
     def _entries(self) -> Ints:
@@ -62,8 +74,32 @@ class NamedItems:
         keys = pl.DataFrame([self.items] if self.askers is None else [self.askers, self.items])
         return np.flatnonzero(keys.to_struct().is_first_distinct().to_numpy())
 
-    def paired_with(self, ids: Ids) -> tuple[Ints, Ints]:
-        """For each item that is named for one of these askers: which asker, and which entry."""
+    @cached_property
+    def _searched(self) -> pl.DataFrame:
+        """The entry, the query and perhaps the asker of each item. Of repeats within a search, the first counts."""
+        assert self.queries is not None
+        keys = {"query": self.queries, "item": self.items}
+        if self.askers is not None:
+            keys["key"] = as_text(self.askers)
+        entries = pl.DataFrame(keys).with_row_index("entry")
+        return entries.unique(list(keys), keep="first", maintain_order=True).drop("item")
+
+    def searches_of(self, ids: Ids) -> tuple[Ints, pl.Series]:
+        """For each search of one of these askers: which asker, and its query."""
+        searches = self._searched.drop("entry").unique(maintain_order=True)
+        if self.askers is None:
+            own = numbered(ids).join(searches, how="cross", maintain_order="left_right")
+        else:
+            own = numbered(ids).join(searches, "key", maintain_order="left_right")
+        return own["row"].to_numpy(), own["query"]
+
+    def paired_with(self, ids: Ids, queries: pl.Series | None = None) -> tuple[Ints, Ints]:
+        """For each item that is named for one of these askers, in that query: which asker, and which entry."""
+        if queries is not None:
+            keys = ["query"] if self.askers is None else ["key", "query"]
+            asked = numbered(ids).with_columns(query=queries)
+            pairs = asked.join(self._searched, keys, nulls_equal=True, maintain_order="left_right")
+            return pairs["row"].to_numpy().astype(np.int64), pairs["entry"].to_numpy()
         if self.askers is None:
             return np.arange(len(ids)).repeat(len(self._entries)), np.tile(self._entries, len(ids))
         own = pl.DataFrame({"key": as_text(self.askers).gather(self._entries), "entry": self._entries})

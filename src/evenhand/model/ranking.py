@@ -76,6 +76,8 @@ class ListRequest:
         if isinstance(candidates := read_named(model, candidates, "the candidates"), Pairs):
             model = with_items_in(model, candidates)
         offered = NamedItems.of(model, candidates, given)
+        if offered is not None and isinstance(candidates, Pairs):
+            offered = offered.by_query(model, candidates)
         excluded = NamedItems.of(model, read_named(model, exclude, "the exclusions"))
         if offered is not None and history is not None and not include_seen:  # they may be new to the model
             offered = offered.without(id_list(history))
@@ -120,22 +122,33 @@ class ListRequest:
             codes = model.user_codes(ids)
         else:
             ids, codes = model.users.ids.alias("user"), np.arange(len(model.users), dtype=np.int32)
+        queries = None
+        if candidates is not None and candidates.queries is not None:  # each search gets a list of its own
+            asker, queries = candidates.searches_of(ids)
+            ids = ids.gather(asker)
+            codes = codes[asker]
         depth = len(candidates.codes) if candidates and self.is_listed and askers is None else self._depth
         size = max(1, BATCH_ROWS // max(depth, 1))
         starts = range(0, max(len(ids), 1), size)
         rngs = self.rng.spawn(len(starts)) if self.rng else [None] * len(starts)
-        jobs = [(ids[n : n + size], codes[n : n + size], rng) for n, rng in zip(starts, rngs, strict=True)]
+        parts = [slice(start, start + size) for start in starts]
+        jobs = [
+            (ids[part], codes[part], rng, None if queries is None else queries[part])
+            for part, rng in zip(parts, rngs, strict=True)
+        ]
         return in_waves(lambda job, request: request.lists(*job), jobs, "Recommending", self)
 
-    def lists(self, ids: pl.Series, codes: Ints, rng: np.random.Generator | None) -> pl.DataFrame:
+    def lists(
+        self, ids: pl.Series, codes: Ints, rng: np.random.Generator | None, queries: pl.Series | None = None
+    ) -> pl.DataFrame:
         if (history := self.history) is not None:
             own = np.arange(len(codes), dtype=np.int32)
             outcome = np.full(len(own) * len(history), outcome_of_a_pick(self.model.schema))
             model = with_visits(
                 self.model, codes, own.repeat(len(history)), np.tile(history, len(own)), outcome
             )
-            return replace(self, model=model, history=None).lists(ids, own, rng)
-        found = self.found(ids, codes, rng)
+            return replace(self, model=model, history=None).lists(ids, own, rng, queries)
+        found = self.found(ids, codes, rng, queries)
         row, code = found["row"], found["code"]
         rank = np.arange(1, len(row) + 1) - np.searchsorted(row, np.arange(len(ids)))[row]
         given, is_by_list = self.candidates, False
@@ -152,16 +165,20 @@ class ListRequest:
         frame = pl.DataFrame(
             [asker.alias("list" if is_by_list else "user"), ranks, item.alias("item"), *others]
         )
+        if queries is not None:
+            frame.insert_column(1, queries.gather(row).alias("list"))
         if rng is None:
             return frame
-        frame = frame.rename({"list": "query"}) if is_by_list else frame
+        frame = frame.rename({"list": "query"}, strict=False)
         names = f"L{rng.bytes(6).hex()}-" + pl.Series(row).cast(pl.String)
         return frame.with_columns(list=names, propensity=found["propensity"], random=found["random"])
 
-    def found(self, ids: Ids, codes: Ints, rng: np.random.Generator | None = None) -> Found:
+    def found(
+        self, ids: Ids, codes: Ints, rng: np.random.Generator | None = None, queries: pl.Series | None = None
+    ) -> Found:
         """The lists as arrays, in order. Without re-ranking no frame is built, which matters for a single list."""
         barred, rng = self.barred(ids, codes), rng or self.rng
-        listed = self._among_candidates(ids, codes, barred) if self.is_listed else None
+        listed = self._among_candidates(ids, codes, barred, queries) if self.is_listed else None
         if self.reranking.is_active or (listed and self.model.scorer.reorders):
             owed = self._owed(ids)
             pool = pl.DataFrame(listed) if listed else self._pool(codes, barred, owed)
@@ -261,11 +278,11 @@ class ListRequest:
                 )
         return pl.concat(parts).unique(["row", "code"], keep="first", maintain_order=True)
 
-    def _among_candidates(self, ids: Ids, codes: Ints, barred: CSRIndex) -> Found:
+    def _among_candidates(self, ids: Ids, codes: Ints, barred: CSRIndex, queries: pl.Series | None) -> Found:
         """Every candidate that may be offered, with its score and its entry among the candidates."""
         given = self.candidates
         assert given is not None
-        row, entry = given.paired_with(ids)
+        row, entry = given.paired_with(ids, queries)
         kept = ~barred.holds(row, given.codes[entry]) if len(barred.items) else np.ones(len(row), bool)
         if self.is_filtered and self.offered is not None:
             kept &= among(given.codes[entry], self.offered)
