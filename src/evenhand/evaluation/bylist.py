@@ -34,9 +34,12 @@ class Results:
     weight: Floats  # 1 over its chance of being looked at
     grade: Floats  # its mean outcome
     is_corrected: bool
+    ahead: Floats | None = None  # the unjudged results before it, if lists are judged as trec_eval does
 
     @classmethod
-    def of(cls, rows: Rows, score: Floats, relevant: Mask, examination: Floats | None) -> "Results":
+    def of(
+        cls, rows: Rows, score: Floats, relevant: Mask, examination: Floats | None, ahead: Ints | None = None
+    ) -> "Results":
         assert rows.list is not None
         # Entries lie in an order that says nothing of the items, which is what breaks ties.
         _, first, entry = np.unique(
@@ -46,21 +49,22 @@ class Results:
         count = np.bincount(entry)
         means = (sums_by(entry, column) / count for column in (score, relevant, rows.outcome))
         weight = np.ones(len(count)) if examination is None else count / sums_by(entry, examination)
-        return cls(
-            lists, first[leader], next(means), next(means), weight, next(means), examination is not None
-        )
+        mean_score, share, grade = means
+        unjudged = None if ahead is None else sums_by(entry, ahead) / count
+        return cls(lists, first[leader], mean_score, share, weight, grade, examination is not None, unjudged)
 
     def gains(self, scale: tuple[float, float] | None) -> Floats:
-        """Of clicks, or of grades on this scale."""
+        """Of clicks, or of grades on this scale. A grade of 0 or less gains nothing, whatever the others are."""
         if scale is None:
             return self.relevant * self.weight
-        above = self.grade - scale[0]
-        return 2**above - 1 if scale[1] - scale[0] <= MOST_GRADES else above
+        grade = np.maximum(self.grade, 0)
+        return 2**grade - 1 if scale[1] <= MOST_GRADES else grade
 
     @cached_property
     def rank(self) -> Floats:
         """An item with no score stands in no list."""
-        return np.where(self.score > -np.inf, metrics.ranks(self.list, self.score), np.inf)
+        rank = np.where(self.score > -np.inf, metrics.ranks(self.list, self.score), np.inf)
+        return rank if self.ahead is None else rank + self.ahead
 
     def ndcg(self, gains: Floats, k: int) -> tuple[Floats, Floats]:
         """Like each metric here, it gives the top and the bottom of the ratio for each list."""
@@ -69,13 +73,14 @@ class Results:
             metrics.dcg(self.list, gains, rank, k, lists)
             for rank in (self.rank, metrics.ranks(self.list, gains))
         )
-        return self._terms(own, best)
+        return self._over_lists(*self._terms(own, best))
 
     def hits(self, name: str, k: int) -> tuple[Floats, Floats]:
         """Precision, recall or DCG."""
         gains, rank, lists = self.gains(None), self.rank, len(self.row)
         if name == "recall":
-            return self._terms(sums_by(self.list, gains * (rank <= k)), sums_by(self.list, gains))
+            terms = self._terms(sums_by(self.list, gains * (rank <= k)), sums_by(self.list, gains))
+            return self._over_lists(*terms)
         return getattr(metrics, name)(self.list, gains, rank, k, lists), np.ones(lists)
 
     def first_hit(self, k: int, *, is_reciprocal: bool) -> tuple[Floats, Floats]:
@@ -90,7 +95,7 @@ class Results:
             )
         first = metrics.reciprocal_rank(self.list, self.relevant, self.rank, k, lists)
         if is_reciprocal:
-            return np.nan_to_num(first), 1.0 * ~np.isnan(first)
+            return self._over_lists(np.nan_to_num(first), 1.0 * ~np.isnan(first))
         return 1.0 * (first > 0), np.full(lists, float(not self.is_corrected))
 
     def auc(self) -> tuple[Floats, Floats]:
@@ -101,6 +106,12 @@ class Results:
         placed = metrics.placements(is_hit, self.score[both], share, lists)
         weight = share * is_hit * ~np.isnan(placed) * self.weight[both]
         return self._terms(sums_by(lists, weight * np.nan_to_num(placed)), sums_by(lists, weight))
+
+    def _over_lists(self, top: Floats, bottom: Floats) -> tuple[Floats, Floats]:
+        """A list with nothing relevant is left out of a mean, but trec_eval counts it as 0."""
+        if self.ahead is None or self.is_corrected:
+            return top, bottom
+        return top, np.ones(len(top))
 
     def _terms(self, top: Floats, bottom: Floats) -> tuple[Floats, Floats]:
         if self.is_corrected:

@@ -8,17 +8,21 @@ from typing import Literal
 import numpy as np
 
 from evenhand.arrays import Floats, Mask
-from evenhand.data.log import Log
+from evenhand.data.log import BaseLog, Log
 from evenhand.data.schema import Schema
 from evenhand.errors import InputError, listing, unknown_name
 from evenhand.evaluation.metric import Metric
 from evenhand.evaluation.policy import policy_value
 from evenhand.evaluation.results import Evaluation
-from evenhand.evaluation.scorefile import ScoreFile, read_score_file
-from evenhand.evaluation.sources import scores_for, widened
+from evenhand.evaluation.scorefile import read_score_file
+from evenhand.evaluation.scoreids import UnreadQueryError
+from evenhand.evaluation.sources import Scores, TableScores, scores_for, widened
 from evenhand.evaluation.testset import EvaluationOptions, TestSet
 from evenhand.io.frames import Source
+from evenhand.io.outcomes import holds_judgements
+from evenhand.io.reader import Reader
 from evenhand.io.reading import as_log
+from evenhand.io.roles import Roles
 from evenhand.model.model import Model
 from evenhand.model.newcomers import with_profiles_of
 from evenhand.model.prepared import PreparedLog
@@ -53,7 +57,7 @@ def evaluate(
     """What a model is worth on all pairs, or what a policy would earn, judged from a biased log.
 
     Args:
-        model: A `Model`, or a table of user, item and score from any model.
+        model: A `Model`, or any model's table of scores: user or query or both, item and score. Or a TREC run.
         log: The rows to judge by. Those that a `Model` was trained on are left out or marked.
         policy: In place of a model: a table of item and probability, perhaps by list or user and position.
         metrics: Such as "mae", "auc" or "ndcg@5". By default, the usual ones for the kind of log.
@@ -61,15 +65,17 @@ def evaluate(
         against: A rival model, table or policy, for paired differences.
         score_column: The table's column of scores, if that is in doubt.
         by: A column of the user table, to give results for each cohort too.
-        relevant: The least outcome that counts as relevant. By default 4 of 5 stars, or a click.
-        candidates: What a list is chosen from: "all" scored items, or the user's "logged" rows.
+        relevant: The least outcome that counts as relevant. By default 4 of 5 stars, a click, or a grade of 1.
+        candidates: What a list is chosen from: "all" scored items, as in trec_eval, or its "logged" rows.
         propensity: The source of propensities.
         clip: The floor of the clipped estimator.
         seed: For the outcome model.
     """
     if log is None or (model is None) == (policy is None):
         raise InputError("Pass a log, and either a model, a table of scores, or a policy.")
-    log = as_log(log, schema_of(model, against))
+    table = None if isinstance(log, BaseLog) else log
+    known = schema_of(model, against)
+    log = as_log(log, known)
     if policy is not None:
         if metrics or by or isinstance(against, Model):
             raise InputError(
@@ -78,27 +84,16 @@ def evaluate(
         return policy_value(policy, against, log, _estimators(estimators), seed)
     if candidates not in ("auto", "all", "logged"):
         raise unknown_name("choice of candidates", candidates, ("auto", "all", "logged"))
-    given = [
-        with_profiles_of(one, log)
-        if isinstance(one, Model)
-        else read_score_file(one, log, score_column, must_have_named=one is model)
-        for one in (model, against)
-        if one is not None
-    ]
-    log = log if isinstance(given[0], Model) else widened(log, given[0].pairs)
-    if isinstance(given[0], Model) and given[0].details.get("target") == "conversion":
-        if log.rows.conversion is None:
-            raise InputError("This model scores conversions. Name that column with --column conversion=NAME.")
-        log = log.conversions()
-    if unread := [name for name in getattr(schema_of(*given), "features", ()) if name in log.schema.unused]:
-        raise InputError(
-            f"The model uses the features {listing(unread)}, but the log was read without them. "
-            f"Read it with columns={{'feature': {unread!r}}}."
-        )
-    data = PreparedLog(log)
-    sources = [scores_for(one, data) for one in given]
-    files = [one for one in given if isinstance(one, ScoreFile)]
-    threshold = log.schema.least_relevant if relevant is None else relevant
+    try:
+        data, sources = _sources(model, against, log, score_column)
+    except UnreadQueryError as error:
+        if table is None:
+            raise
+        log = Reader(Roles({"list": error.column}, known=known)).read(table)
+        data, sources = _sources(model, against, log, score_column)
+    log = data.log.local()
+    files = [one.file for one in sources if isinstance(one, TableScores)]
+    threshold = _least_relevant(log) if relevant is None else relevant
     options = EvaluationOptions(
         sources, _estimators(estimators), threshold, candidates, propensity, clip, seed
     )
@@ -123,6 +118,38 @@ def evaluate(
     result.protocol.update({test_set.name: test_set.protocol() for test_set in test_sets})
     options.notes.extend(file.in_words() for file in files)
     return result
+
+
+def _sources(
+    model: Model | Source | None, against: Model | Source | None, log: Log, score_column: str | None
+) -> tuple[PreparedLog, list[Scores]]:
+    """The log as they are judged by it, and the scores of the model and of any rival."""
+    given = [
+        with_profiles_of(one, log)
+        if isinstance(one, Model)
+        else read_score_file(one, log, score_column, must_have_named=one is model)
+        for one in (model, against)
+        if one is not None
+    ]
+    log = log if isinstance(given[0], Model) else widened(log, given[0].pairs)
+    if isinstance(given[0], Model) and given[0].details.get("target") == "conversion":
+        if log.rows.conversion is None:
+            raise InputError("This model scores conversions. Name that column with --column conversion=NAME.")
+        log = log.conversions()
+    if unread := [name for name in getattr(schema_of(*given), "features", ()) if name in log.schema.unused]:
+        raise InputError(
+            f"The model uses the features {listing(unread)}, but the log was read without them. "
+            f"Read it with columns={{'feature': {unread!r}}}."
+        )
+    data = PreparedLog(log)
+    return data, [scores_for(one, data) for one in given]
+
+
+def _least_relevant(log: Log) -> float:
+    """As in trec_eval, a judgement is relevant from grade 1, whichever grades happen to occur."""
+    if log.schema.has_ratings and holds_judgements(log):
+        return 1.0
+    return log.schema.least_relevant
 
 
 def schema_of(*sources: object) -> Schema | None:
@@ -173,8 +200,11 @@ def _metrics(log: Log, metrics: str | Sequence[str] | None, test_sets: Sequence[
         options.note(f"{doubt} So only their order is judged.")
     usual = [Metric.named(name) for name in _DEFAULT_METRICS[log.feedback]]
     if log.anonymous:
-        has_lists = "list" in log.columns and not log.schema.has_only_positives
-        usual = [one for one in usual if not one.is_per_user] + (LIST_METRICS if has_lists else [])
+        usual = [one for one in usual if not one.is_per_user]
+        if any(source.is_by_query for source in options.sources):
+            usual = LIST_METRICS + usual  # the first leads the summary, and a run is meant to order its lists
+        elif "list" in log.columns and not log.schema.has_only_positives:
+            usual += LIST_METRICS
     return [one for one in usual if on_scale or not one.is_error]
 
 

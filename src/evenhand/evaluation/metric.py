@@ -54,6 +54,7 @@ class Scored:
     examination: Floats | None = None  # each row's chance of being looked at, to correct for position
     listed: pl.DataFrame | None = None  # the top of each user's list, from which `rank` comes
     is_debiased: bool = False  # whether the weights are inverse propensities
+    ahead: Ints | None = None  # for each row, the unjudged results before it in its list, if those count
     _sorted: list[Any] = field(default_factory=list)  # the last scores that were sorted, and their order
 
     @classmethod
@@ -204,7 +205,8 @@ class Metric:
         return Tally(np.where(counts, values, 0), counts.astype(float), unseen=Unseen(0.0, one_hit, 1.0))
 
     def _by_list(self, scored: Scored) -> Tally:
-        log, results = scored.log, Results.of(scored.rows, scored.score, scored.relevant, scored.examination)
+        log = scored.log
+        results = Results.of(scored.rows, scored.score, scored.relevant, scored.examination, scored.ahead)
         if self.base == "ndcg":
             top, bottom = results.ndcg(results.gains(log.scale if log.schema.has_ratings else None), self.k)
         elif self.base in ("mrr", "uctr"):

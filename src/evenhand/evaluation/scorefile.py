@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats, Ints
+from evenhand.arrays import Floats
 from evenhand.data.cells import parse_numbers
-from evenhand.data.csr import pair_keys
-from evenhand.data.log import ANYONE, Log
+from evenhand.data.log import Log
 from evenhand.errors import InputError, command, listing, unknown_name
+from evenhand.evaluation.scoreids import id_columns
 from evenhand.io.frames import Source
 from evenhand.io.pairs import Pairs, pairs_in
-from evenhand.io.roles import LOG_ROLES, Roles, missing_role, plain, usual_names
+from evenhand.io.roles import LOG_ROLES, plain, usual_names
 from evenhand.io.table import open_table
+from evenhand.io.trec import name_in_run
 
 _PREDICTION = re.compile(r"pred|estim|hat$|score$|^prob|^p?ctr$")
 _RANK = re.compile(r"rank(ing)?$|^(rnk|rn|rownumber|order|排名)$")
@@ -28,6 +29,7 @@ class ScoreFile:
     column: str
     repeats_truth: bool
     ranks: Floats | None = None  # of lists that `recommend` wrote, whose order is not only their scores'
+    query_column: str | None = None  # if its scores are matched by query
 
     @property
     def holds_ranks(self) -> bool:
@@ -44,6 +46,8 @@ class ScoreFile:
         sentence = (
             f"The score is the column {self.column!r} of {self.pairs.table.where}, and the {best} is best."
         )
+        if self.query_column is not None:
+            sentence += f" Scores are matched by its column {self.query_column!r}, and each query is a list."
         if self.ranks is not None:
             sentence += " Lists are in the order of its column 'rank'."
         return f"{sentence} It repeats the log's own outcomes." if self.repeats_truth else sentence
@@ -54,41 +58,43 @@ def read_score_file(
 ) -> ScoreFile:
     """`named` is the score's column, if the user said which it is."""
     table = open_table(source, "the scores", expected=[*log.columns.values(), *filter(None, [named])])
-    roles = ["item"] if log.anonymous else ["user", "item"]
-    if table.headed:
-        ids = Roles(log.columns).find(roles, table.names, table.where, strict=False)
-    else:
-        ids = dict(zip(roles, table.names, strict=False))
-    if missing := [role for role in roles if role not in ids]:
-        raise missing_role(missing[0], table.names, table.where, can_name=False)
+    if named is not None:
+        named = name_in_run(named, table.names)
+    ids = id_columns(table, log)
     others = [name for name in table.names if name not in ids.values()]
     if named is not None and named not in others and must_have_named:
         raise unknown_name(f"column of scores in {table.where} named", named, others)
 
     head = table.head()
-    user = head[ids["user"]] if "user" in ids else pl.repeat(ANYONE, len(head), eager=True)
+    written = pl.DataFrame({role: head[name] for role, name in ids.items()})
+    vocabularies = {"user": log.users, "item": log.items, "list": log.lists}
+    codes = pl.DataFrame(
+        {role: known.encode(written[role]) for role, known in vocabularies.items() if known and role in ids}
+    )
     numbers = {
         name: values for name in others for values, faulty in [parse_numbers(head[name])] if not faulty.any()
     }
-    truths = _truths(numbers, log.users.encode(user), log.items.encode(head[ids["item"]]), log)
+    truths = _truths(numbers, codes, log)
     if named is not None and named in others:
         column = named
     else:
         column = _score_column(table.where, others, list(numbers), truths, log)
-        if not _says_what_it_is(column) and column in numbers and _runs_from_one(user, numbers[column]):
+        if not _says_what_it_is(column) and column in numbers and _runs_from_one(written, numbers[column]):
             raise InputError(
-                f"The column {column!r} of {table.where} counts 1, 2, 3 for each user, so it may hold ranks. If 1 "
+                f"The column {column!r} of {table.where} counts 1, 2, 3 in each list, so it may hold ranks. If 1 "
                 f"is best, give it the heading 'rank'. If the highest is best, {_cure(column)}"
             )
-    if not table.headed:
-        table = replace(table, names=[*ids.values(), column])
+    roles = {role: name for role, name in ids.items() if role != "list"}
 
     def pairs_with(name: str) -> Pairs:
-        return pairs_in(table, {**log.columns, "score": name}, needs=(*roles, "score"))
+        return pairs_in(replace(table, headed=True), {**roles, "score": name}, needs=(*roles, "score"))
 
-    pairs, is_of_recommend = pairs_with(column), named is None and set(table.names) >= _OF_RECOMMEND
+    pairs = pairs_with(column)
+    if "list" in ids:
+        pairs = pairs.with_lists(ids["list"])
+    is_of_recommend = named is None and set(table.names) >= _OF_RECOMMEND
     ranks = pairs_with("rank").numbers("score") if is_of_recommend else None
-    return ScoreFile(pairs, column, column in truths, ranks)
+    return ScoreFile(pairs, column, column in truths, ranks, ids.get("list"))
 
 
 def _score_column(where: str, names: list[str], numeric: list[str], truths: list[str], log: Log) -> str:
@@ -130,34 +136,34 @@ def _says_what_it_is(name: str) -> bool:
     return word in usual_names("score", tiers=1) or bool(_PREDICTION.search(word) or _RANK.search(word))
 
 
-def _truths(numbers: dict[str, Floats], user: Ints, item: Ints, log: Log) -> list[str]:
+def _truths(numbers: dict[str, Floats], codes: pl.DataFrame, log: Log) -> list[str]:
     """The columns that give the log's own outcome in every row whose pair the log has."""
     if log.schema.has_only_positives:
         return []
-    keys = pl.Series("pair", pair_keys(user, item))
+    roles = codes.columns
     logged = pl.concat(
-        pl.DataFrame({"pair": rows.pair_keys(), "outcome": rows.outcome}).filter(
-            pl.col("pair").is_in(keys.implode())
-        )
+        pl.DataFrame({name: getattr(rows, name) for name in (*roles, "outcome")})
+        .cast(dict.fromkeys(roles, pl.Int32))
+        .join(codes, roles, "semi")
         for rows in (log.rows, log.random)
-        if rows
+        if rows and set(roles) <= rows.columns().keys()
     )
 
     def is_truth(values: Floats) -> bool:
         outcome = values if log.schema.threshold is None else values >= log.schema.threshold
-        given = pl.DataFrame({"pair": keys, "outcome": outcome.astype(np.float32)}).join(
-            logged, "pair", "semi"
-        )
-        return len(given) > 0 and given.join(logged, ["pair", "outcome"], "anti").is_empty()
+        given = codes.with_columns(outcome=outcome.astype(np.float32)).join(logged, roles, "semi")
+        return len(given) > 0 and given.join(logged, [*roles, "outcome"], "anti").is_empty()
 
     return [name for name, values in numbers.items() if is_truth(values)]
 
 
-def _runs_from_one(user: pl.Series, values: Floats) -> bool:
-    frame = pl.DataFrame({"user": user, "value": values}).with_columns(
-        pl.col("value") - pl.col("value").min()
-    )
-    places = frame.select(pl.col("value").rank("ordinal").over("user") - 1).to_series()
+def _runs_from_one(ids: pl.DataFrame, values: Floats) -> bool:
+    """Whether it does so within each list. `ids` are the columns of the item, and perhaps the user and the list."""
+    frame = ids.with_columns(value=values).with_columns(pl.col("value") - pl.col("value").min())
+    place = pl.col("value").rank("ordinal") - 1
+    if askers := [role for role in ids.columns if role != "item"]:
+        place = place.over(askers)
+    places = frame.select(place).to_series()
     return bool(
         np.nanmin(values, initial=2) in (0, 1)
         and places.sum() > 0

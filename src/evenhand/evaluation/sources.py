@@ -14,9 +14,10 @@ from evenhand.data.csr import pair_keys
 from evenhand.data.log import BaseLog, Log
 from evenhand.data.rows import Rows
 from evenhand.data.vocabulary import Coded, as_text
-from evenhand.errors import InputError
+from evenhand.errors import InputError, counted, listing
 from evenhand.evaluation.metrics import ranks
 from evenhand.evaluation.scorefile import ScoreFile
+from evenhand.evaluation.scoreids import UnreadQueryError, unread_query
 from evenhand.evaluation.toplists import top_lists
 from evenhand.executor import threads
 from evenhand.io.pairs import Pairs
@@ -33,6 +34,7 @@ class ModelScores:
 
     covers_all_pairs = True
     ranks_unobserved = True
+    is_by_query = False
 
     @property
     def log(self) -> BaseLog:
@@ -136,11 +138,21 @@ class ModelScores:
 class TableScores:
     """A pair that the table lacks has the score NaN, and stands in no list."""
 
-    table: pl.DataFrame  # user and item in the log's codes, score, merit, and the item's place among equals
+    # The user, the item and perhaps the list in the log's codes; score; merit; the item's place among equals.
+    table: pl.DataFrame
     log: Log
     file: ScoreFile
+    unknown_queries: int = 0  # that the file has and the log lacks
 
     uses_own_curve = False
+
+    @property
+    def is_by_query(self) -> bool:
+        return "list" in self.table.columns
+
+    @property
+    def where(self) -> str:
+        return self.file.pairs.table.where
 
     @property
     def scale_doubt(self) -> str | None:
@@ -150,13 +162,45 @@ class TableScores:
     def _keyed(self) -> pl.DataFrame:
         known = self.table.filter(pl.col("item") >= 0)
         keys = pair_keys(known["user"].to_numpy(), known["item"].to_numpy())
-        return pl.DataFrame({"key": keys, "score": known["score"]})
+        return known.drop("user", "item", "merit", "tiebreak").with_columns(key=keys)
+
+    def _keys(self, rows: Rows) -> pl.DataFrame:
+        """What these rows are matched by: their pair, and their query if both sides have one."""
+        keys = pl.DataFrame({"key": rows.pair_keys()})
+        if self.is_by_query and rows.list is not None:
+            return keys.with_columns(list=rows.list.astype(np.int32, copy=False))
+        return keys
 
     @cached_property
     def _row_by_row(self) -> bool:
         """A table that repeats the log's rows in order may score the same pair differently each time."""
         rows = self.log.rows
-        return all(np.array_equal(self.table[role], getattr(rows, role)) for role in ("user", "item"))
+        roles = ("user", "item", "list") if self.is_by_query else ("user", "item")
+        return all(np.array_equal(self.table[role], getattr(rows, role)) for role in roles)
+
+    def check(self) -> None:
+        """Refuse scores that cannot be told apart by their query, and scores of other rows than the log's."""
+        if self._row_by_row:
+            return
+        query = None if self.is_by_query else unread_query(self.file.pairs.table, self.log)
+        if query is not None:
+            sides = (self._keyed, self._keys(self.log.rows))
+            if any(side["key"].is_duplicated().any() for side in sides):
+                raise UnreadQueryError(query, self.where)
+        if self.log.schema.has_only_positives and not self.is_by_query and len(self._keyed):
+            return  # such a log holds only hits, and lists of its items may well have none
+        for rows in (self.log.rows, self.log.random):
+            keys = self._keys(rows) if rows else None
+            if keys is not None and len(keys.join(self._keyed, keys.columns, "semi")):
+                return
+        raise _no_match(self.file.pairs, self.log)
+
+    def unjudged(self, rows: Rows) -> pl.DataFrame:
+        """The table's results that are none of these rows, in the lists that the rows have."""
+        askers = ["user", "list"] if self.is_by_query and rows.list is not None else ["user"]
+        judged = pl.DataFrame({role: getattr(rows, role) for role in (*askers, "item")}).cast(pl.Int32)
+        results = self.table.join(judged, judged.columns, "anti").join(judged, askers, "semi")
+        return results.unique([*askers, "tiebreak"], keep="first")
 
     @cached_property
     def covers_all_pairs(self) -> bool:
@@ -177,14 +221,18 @@ class TableScores:
         if rows is self.log.rows and self._row_by_row:
             return self.table["score"].to_numpy()
         distinct = self._keyed.unique()
-        if not self._row_by_row and distinct["key"].is_duplicated().any():
-            raise InputError(
-                "The scores give one pair different values. Give one score for each pair, "
-                "or one for each row of the log, in the log's order."
-            )
-        asked = pl.DataFrame({"key": rows.pair_keys()})
-        means = distinct.group_by("key").mean() if self._row_by_row else distinct
-        return asked.join(means, "key", "left", maintain_order="left")["score"].to_numpy()
+        if not self._row_by_row and distinct.drop("score").n_unique() < len(distinct):
+            what = "result of a query" if self.is_by_query else "pair"
+            cure = f"Give one score for each {what}, or one for each row of the log, in the log's order."
+            if "list" in self.log.columns and not self.is_by_query:
+                cure += (
+                    f" If they are for several queries, add the log's column {self.log.columns['list']!r}."
+                )
+            raise InputError(f"The scores give one {what} different values. {cure}")
+        asked = self._keys(rows)
+        if self._row_by_row or asked.width < distinct.width - 1:  # then some keys have several scores
+            distinct = distinct.group_by(asked.columns).agg(pl.col("score").mean())
+        return asked.join(distinct, asked.columns, "left", maintain_order="left")["score"].to_numpy()
 
     expected = score
 
@@ -215,7 +263,7 @@ def widened(log: Log, pairs: Pairs) -> Log:
 
     Estimated propensities speak only for the ids that they were fitted on, and must not depend on the table.
     """
-    if log.rows.propensity is None:
+    if log.rows.propensity is None or ("user" not in pairs.frame.columns and not log.anonymous):
         return log
     users, items = pairs["user"].unique(maintain_order=True), pairs["item"].unique(maintain_order=True)
     if len(users) < len(log.users):
@@ -237,7 +285,35 @@ def scores_for(source: Model | ScoreFile, data: PreparedLog) -> Scores:
         "merit": source.scores if source.ranks is None else -source.ranks,
         "tiebreak": as_text(items.values).rank("ordinal").to_numpy()[items.which],
     }
-    table = pl.DataFrame(columns).filter(pl.col("user") >= 0)
-    if table.is_empty():
+    table = pl.DataFrame(columns)
+    unknown_queries = 0
+    if log.lists is not None and source.query_column is not None:
+        table = table.with_columns(list=log.lists.encode(pairs["list"]))
+        unknown_queries = pairs["list"].filter(table["list"] < 0).drop_nulls().n_unique()
+        table = table.filter(pl.col("list") >= 0)
+        if not log.anonymous and "user" not in pairs.frame.columns:
+            table = _for_each_asker(table, log)
+    elif not (table["user"] >= 0).any():
         raise InputError(f"No user in {pairs.table.where} is in the log. Check that both use the same ids.")
-    return TableScores(table.filter(pl.col("score").is_not_nan()), log, source)
+    table = table.filter(pl.col("user") >= 0, pl.col("score").is_not_nan())
+    scores = TableScores(table, log, source, unknown_queries)
+    scores.check()
+    return scores
+
+
+def _for_each_asker(table: pl.DataFrame, log: Log) -> pl.DataFrame:
+    """A query's scores hold for every user who ran it."""
+    parts = [rows for rows in (log.rows, log.random) if rows and rows.list is not None]
+    askers = pl.concat(pl.DataFrame({"list": rows.list, "user": rows.user}) for rows in parts)
+    return table.drop("user").join(askers.cast(pl.Int32).unique(), "list", maintain_order="left")
+
+
+def _no_match(pairs: Pairs, log: Log) -> InputError:
+    roles = [role for role in ("user", "list", "item") if role in pairs.frame.columns]
+    theirs = listing(pairs[role][0] for role in roles) if len(pairs.frame) else "empty"
+    ours = listing(log.to_frame(log.rows.take(np.arange(1))).select(roles).row(0))
+    return InputError(
+        f"None of the {counted(len(pairs.frame), 'score')} in {pairs.table.where} is for a row of the log. They are "
+        f"matched by {listing(log.columns[role] for role in roles)}. The first score's are {theirs}, and the first "
+        f"row's are {ours}. Check that both use the same ids, and that the scores are for this log."
+    )

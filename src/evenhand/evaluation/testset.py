@@ -9,17 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.arrays import Floats, Mask
+from evenhand.arrays import Floats, Ints, Mask
 from evenhand.data.csr import among
 from evenhand.data.log import Log
 from evenhand.data.splits import part_of
+from evenhand.errors import InputError
 from evenhand.evaluation.bylist import FAVOURS_LOGGED_ORDER, LOGGED_ORDER
 from evenhand.evaluation.intervals import Interval, Tally, units_of
 from evenhand.evaluation.metric import UNSCORED, Metric, Scored
+from evenhand.evaluation.queries import as_searches, lists_without, unjudged_ahead, unjudged_in_words
 from evenhand.evaluation.results import Estimate, Evaluation
-from evenhand.evaluation.sources import ModelScores, Scores
+from evenhand.evaluation.sources import ModelScores, Scores, TableScores
 from evenhand.evaluation.toplists import covered_items, ranks_in
 from evenhand.evaluation.weighted import Weighted
+from evenhand.io.outcomes import holds_judgements
 from evenhand.model.prepared import PreparedLog
 from evenhand.propensity import PropensityChoice, effective_size
 from evenhand.propensity.weights import GUESSED
@@ -96,6 +99,10 @@ class TestSet:
     @property
     def ranks_all(self) -> bool:
         """Whether lists are chosen from all scored items, rather than from each user's rows."""
+        if self._is_by_query:
+            return self._counts_unjudged
+        if self.log.anonymous and self.log.rows.list is not None:
+            return False  # only scores by query say which other results a list had
         if self._is_sample_of_positives:  # it has no negatives to be ranked against
             return True
         if self.options.candidates != "auto":
@@ -104,6 +111,94 @@ class TestSet:
         return not self.is_random_sample and (
             self.log.schema.has_only_positives or (self.log.schema.has_ratings and listed)
         )
+
+    @property
+    def _is_by_query(self) -> bool:
+        """Scores for different queries cannot be compared, so then each query is a list, even where there are users."""
+        return self.log.rows.list is not None and any(source.is_by_query for source in self.options.sources)
+
+    def _judges_by_query(self, metric: Metric) -> bool:
+        if not self._is_by_query:
+            return False
+        if self.log.schema.has_only_positives:  # they can be ranked only against unjudged results
+            return bool(metric.k) and self._counts_unjudged
+        return bool(metric.k) or metric.base == "list_auc"
+
+    @cached_property
+    def _counts_unjudged(self) -> bool:
+        # Among rows that are all relevant, any order would be perfect.
+        are_all_relevant = bool((self.log.rows.outcome >= self.options.threshold).all())
+        if self.options.candidates == "auto" or self.is_random_sample:
+            return are_all_relevant
+        return self.options.candidates == "all"
+
+    @cached_property
+    def _by_query(self) -> list[Scored]:
+        """Each source's order of each query's results."""
+        log = as_searches(self.log)
+        sides = []
+        for source, merit in zip(self.options.sources, self._for_order(self._merits), strict=True):
+            scored = Scored.of(log, log.rows, merit, self.options.threshold)
+            sides.append(replace(scored, ahead=self._unjudged_ahead(source, merit)))
+            if isinstance(source, TableScores) and source.is_by_query:
+                self._note_unmatched_queries(source, scored)
+        return sides
+
+    def _unjudged_ahead(self, source: Scores, merit: Floats) -> Ints | None:
+        none = np.zeros(len(merit), np.int64) if self._counts_unjudged else None
+        if not isinstance(source, TableScores) or not source.is_by_query:
+            return none
+        unjudged = source.unjudged(self._all_rows)
+        if unjudged.is_empty():
+            return none
+        self.options.note(unjudged_in_words(len(unjudged), source.where, are_counted=self._counts_unjudged))
+        if not self._counts_unjudged:
+            return None
+        if not all(one.is_by_query for one in self.options.sources):
+            raise InputError(
+                f"The unjudged results in {source.where} would count against it, but its rival ranks only the log's "
+                "rows. Give the rival as a table of scores by query too, such as `recommend --candidates` writes."
+            )
+        return unjudged_ahead(self.log.rows, merit, unjudged)
+
+    def _note_unmatched_queries(self, source: TableScores, scored: Scored) -> None:
+        if source.unknown_queries:
+            self.options.note(
+                f"The log lacks {source.unknown_queries:,} of the queries in {source.where}, so those are left out."
+            )
+        if unanswered := lists_without(scored.rows, scored.score > UNSCORED):
+            self.options.note(
+                f"In {unanswered:,} of the {self.name}'s queries, no row has a score in {source.where}. "
+                "Those queries earn nothing."
+            )
+
+    def _note_lists(self, scored: Scored) -> None:
+        """Say what the figures of lists leave out."""
+        if scored.ahead is not None or self.is_random_sample:
+            return
+        if holds_judgements(self.log) and (hopeless := lists_without(scored.rows, scored.relevant)):
+            self.options.note(
+                f"No result is relevant in {hopeless:,} of the log's queries. A query with nothing to find is left "
+                "out of ndcg, mrr and recall, where trec_eval counts it as 0."
+            )
+        if self._is_by_query:
+            return
+        if self.log.anonymous and self.options.candidates == "all":
+            self.options.note("The scores name no queries, so each list is ranked among its logged results.")
+        for note in self._dropped_from_users_lists:
+            self.options.note(note)
+
+    @cached_property
+    def _dropped_from_users_lists(self) -> list[str]:
+        if self.log.anonymous:
+            return []
+        tables = [
+            one for one in self.options.sources if isinstance(one, TableScores) and one.ranks_unobserved
+        ]
+        counts = {table.where: len(table.unjudged(self._all_rows)) for table in tables}
+        return [
+            unjudged_in_words(count, where, are_counted=False) for where, count in counts.items() if count
+        ]
 
     @property
     def _is_sample_of_positives(self) -> bool:
@@ -161,8 +256,12 @@ class TestSet:
             self._tallies(metric, *side) for side in zip(sides, self.options.sources, strict=True)
         )
         scored, source = sides[0], self.options.sources[0]
-        if not rival and metric.is_per_list(self.log) and scored.rows.position is not None:
-            rival = [self._tallies(metric, replace(scored, score=-1.0 * scored.rows.position), source)]
+        if metric.k and scored.rank is None:
+            self._note_lists(scored)
+        if not rival and metric.is_per_list(scored.log) and scored.rows.position is not None:
+            ahead = None if scored.ahead is None else np.zeros_like(scored.ahead)
+            logged = replace(scored, score=-1.0 * scored.rows.position, ahead=ahead)
+            rival = [self._tallies(metric, logged, source)]
             result.protocol["against"] = LOGGED_ORDER
             if not self.data.examination_by_slot:
                 self.options.note(FAVOURS_LOGGED_ORDER)
@@ -186,7 +285,9 @@ class TestSet:
 
     def _scored(self, metric: Metric) -> Iterator[Scored]:
         rows, threshold = self.log.rows, self.options.threshold
-        if metric.k and self.ranks_all and not metric.is_per_list(self.log):
+        if self._judges_by_query(metric):
+            yield from self._by_query
+        elif metric.k and self.ranks_all and not metric.is_per_list(self.log):
             offered = covered_items(self._all_rows) if self._is_sample_of_positives else None
             for source, score in zip(self.options.sources, self.scores, strict=True):
                 listed = source.lists(metric.k, offered, unseen=self.held_out is not False)
@@ -230,7 +331,7 @@ class TestSet:
                 self.options.note(self.data.curve.smoothing)
         # A search's results were never meant for other queries, so there are no other pairs to stand for.
         is_search = self.log.anonymous and "list" in self.log.columns and self.options.propensity == "auto"
-        if metric.is_per_list(self.log) or (is_search and "propensity" not in self.log.columns):
+        if metric.is_per_list(scored.log) or (is_search and "propensity" not in self.log.columns):
             wanted = wanted & {"direct", "naive", "position"}
         sound = not metric.k or (scored.rank is not None and source.ranks_unobserved)
         if sound and not self.is_random_sample and wanted - {"direct", "naive", "position"}:

@@ -21,6 +21,7 @@ _COUNT_NAME = re.compile(
     r"count|cnt$|plays|views|listens|quantity|qty|weight|hours|minutes|seconds|duration|msplayed|(play|watch|dwell|listen)time|次数|时长"
 )
 _SCALE_NAME = re.compile(r"rating|star|score|overall|grade|relevance|label|评分|打分")
+_JUDGEMENT_NAME = re.compile(r"^rel$|relevan|grade|judge?ment|label")
 LOW_SENTINELS, HIGH_SENTINELS = (0, -1, -9, -99, -999, -9999), (99, 255, 999, 9999)
 PLAIN_COUNT = 4  # with a greater median, as of seconds watched, counts are taken relative to it
 
@@ -219,9 +220,19 @@ def with_rows_set_aside(log: AnyLog) -> tuple[AnyLog, list[str]]:
     return replace(log, passed_over=passed_over or None), notes
 
 
+def holds_judgements(log: AnyLog) -> bool:
+    """Whether it says, in whole grades, how relevant each result is to its query. Then 0 or less means not at all."""
+    return (
+        log.anonymous
+        and "list" in log.columns
+        and bool(_JUDGEMENT_NAME.search(plain(log.columns.get("outcome", ""))))
+        and not (log.subsample.outcome % 1).any()
+    )
+
+
 def stray_ratings(log: AnyLog) -> list[str]:
     """A few stray ratings stretch the scale, and with it what counts as relevant."""
-    if not log.schema.has_ratings:
+    if not log.schema.has_ratings or holds_judgements(log):
         return []
     (low, high), (least, most) = log.scale, usual_range(log.subsample.outcome)
     if least == most or high - low < 2 * (most - least):
