@@ -25,9 +25,7 @@ def evaluate(
     model: Annotated[Path | None, Option(metavar="FOLDER", help="An Evenhand model.")] = None,
     scores: Annotated[
         Path | None,
-        Option(
-            metavar="FILE", help="Any model's user, item and score or rank. See also --column score=NAME."
-        ),
+        Option(metavar="FILE", help="Any model's user or query, item, and score or rank. Or a TREC run."),
     ] = None,
     policy: Annotated[Path | None, Option(metavar="FILE", help="A policy's item and probability.")] = None,
     against: Annotated[

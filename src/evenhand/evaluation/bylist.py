@@ -100,11 +100,13 @@ class Results:
 
     def auc(self) -> tuple[Floats, Floats]:
         """The share of a list's other rows that its relevant ones are ranked above."""
+        if self.is_corrected:
+            return metrics.ordered_pairs(self.list, self.score, self.relevant, 1 / self.weight, len(self.row))
         both = np.concatenate([np.flatnonzero(self.relevant > 0), np.flatnonzero(self.relevant < 1)])
         is_hit = np.arange(len(both)) < np.count_nonzero(self.relevant)
         share, lists = np.where(is_hit, self.relevant[both], 1 - self.relevant[both]), self.list[both]
         placed = metrics.placements(is_hit, self.score[both], share, lists)
-        weight = share * is_hit * ~np.isnan(placed) * self.weight[both]
+        weight = share * is_hit * ~np.isnan(placed)
         return self._terms(sums_by(lists, weight * np.nan_to_num(placed)), sums_by(lists, weight))
 
     def _over_lists(self, top: Floats, bottom: Floats) -> tuple[Floats, Floats]:

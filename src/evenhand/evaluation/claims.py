@@ -61,8 +61,8 @@ def allowing_for_curve(
     steepest = replace(curve, seen=np.maximum(curve.low, LEAST_SEEN))
     flattest = replace(curve, seen=curve.high)
     moves = [gain_under(end.examination).value - gain.value for end in (steepest, flattest)]
-    fall = np.hypot(gain.value - gain.low, min(*moves, 0))
-    rise = np.hypot(gain.high - gain.value, max(*moves, 0))
+    fall = np.hypot(gain.value - gain.low, min(0, *moves))
+    rise = np.hypot(gain.high - gain.value, max(0, *moves))
     return Interval(gain.value, gain.value - float(fall), gain.value + float(rise))
 
 
@@ -80,4 +80,6 @@ def allowing_for_any_curve(
     rates = clicks / np.maximum(np.bincount(rows.slot_codes(), minlength=slots), 1)
     steepest = np.maximum(rates / (rates.max() or 1), LEAST_SEEN)
     other = gain_under(tuple(steepest.tolist()))
+    if np.isnan(other.value):  # the metric has no corrected form
+        return gain
     return Interval(gain.value, min(gain.low, other.low), max(gain.high, other.high))

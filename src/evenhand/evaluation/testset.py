@@ -15,6 +15,7 @@ from evenhand.data.log import Log
 from evenhand.data.splits import part_of
 from evenhand.errors import InputError
 from evenhand.evaluation.bylist import FAVOURS_LOGGED_ORDER, LOGGED_ORDER
+from evenhand.evaluation.claims import Examination, allowing_for_any_curve, allowing_for_curve
 from evenhand.evaluation.intervals import Interval, Tally, units_of
 from evenhand.evaluation.metric import UNSCORED, Metric, Scored
 from evenhand.evaluation.queries import as_searches, lists_without, unjudged_ahead, unjudged_in_words
@@ -261,6 +262,7 @@ class TestSet:
         if not rival and metric.is_per_list(scored.log) and scored.rows.position is not None:
             ahead = None if scored.ahead is None else np.zeros_like(scored.ahead)
             logged = replace(scored, score=-1.0 * scored.rows.position, ahead=ahead)
+            sides.append(logged)
             rival = [self._tallies(metric, logged, source)]
             result.protocol["against"] = LOGGED_ORDER
             if not self.data.examination_by_slot:
@@ -268,7 +270,8 @@ class TestSet:
         for name, tally in tallies.items():
             result.estimates.append(self._estimate(metric, name, metric.interval(tally), scored))
             if rival and name in rival[0]:
-                result.differences.append(self._estimate(metric, name, tally.minus(rival[0][name]), scored))
+                difference = self._with_doubt_of_curve(tally.minus(rival[0][name]), metric, name, sides)
+                result.differences.append(self._estimate(metric, name, difference, scored))
         for cohort, users in cohorts.items():
             theirs = users[scored.rows.user]
             if theirs.any():
@@ -282,6 +285,25 @@ class TestSet:
                         metric, name, metric.interval(tally.among(within)), scored, theirs
                     )
                     result.slices.append(replace(estimate, cohort=cohort))
+
+    def _with_doubt_of_curve(
+        self, difference: Interval, metric: Metric, estimator: str, sides: list[Scored]
+    ) -> Interval:
+        """A difference must hold under every position curve that the log allows."""
+        position = sides[0].rows.position
+        if position is None or estimator not in ("position", "naive") or (curve := self.data.curve) is None:
+            return difference
+
+        def difference_under(examination: Examination) -> Interval:
+            by_row = np.array(examination)[position]
+            own, rival = (metric.tally(replace(side, examination=by_row)) for side in sides)
+            return own.minus(rival)
+
+        if estimator == "position":
+            return allowing_for_curve(difference, difference_under, curve)
+        if metric.is_per_user and not curve.identified and "propensity" not in self.log.columns:
+            return allowing_for_any_curve(difference, difference_under, self.log)
+        return difference
 
     def _scored(self, metric: Metric) -> Iterator[Scored]:
         rows, threshold = self.log.rows, self.options.threshold
