@@ -154,7 +154,10 @@ class Slot(BaseModel):
     random: bool | None = None
 
 
+Slots = list[Slot]  # Inside `Listed`, Python 3.14 and later would take `list` for the field of that name.
+
+
 class Listed(BaseModel):
     user: str | int | None
-    items: list[Slot]
+    items: Slots
     list: str | None = Field(default=None, description="With exploration: the id that feedback refers to.")
