@@ -6,9 +6,15 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from os import PathLike
 
+from evenhand.addresses import without_secrets
+
 
 class InputError(ValueError):
     """A fault of the input. The message names the cause and the cure."""
+
+    def __init__(self, message: object = "") -> None:
+        # An address may be given wherever a path is, and errors end up in logs and tickets.
+        super().__init__(without_secrets(str(message)))
 
 
 class DataWarning(UserWarning):

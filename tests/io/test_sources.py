@@ -211,6 +211,19 @@ def test_an_object_store(bucket, tmp_path, run):
     assert run("audit", "s3://bucket/log.csv", "--json").json["log"]["rows"] == 4
 
 
+def test_rows_that_took_credentials_to_read_are_written_for_their_owner(bucket, tmp_path, run):
+    put(FRAME, tmp_path / "bucket/log.parquet")
+    (tmp_path / "usual").touch()
+    sources = {
+        "s3://bucket/log.parquet": 0o600,
+        f"{bucket}/bucket/log.parquet?signature=abc": 0o600,
+        f"{bucket}/bucket/log.parquet": (tmp_path / "usual").stat().st_mode & 0o777,
+    }
+    for number, (source, mode) in enumerate(sources.items()):
+        assert run("weights", source, "--out", tmp_path / f"{number}.csv").code == 0
+        assert (tmp_path / f"{number}.csv").stat().st_mode & 0o777 == mode
+
+
 def odd_frame():
     return pd.DataFrame(
         {

@@ -130,4 +130,4 @@ def test_a_report_keeps_no_password():
         "postgresql://ann:secret@127.0.0.1/shop",
         eh.read({"user": [1], "item": [1]}).schema,
     ).words
-    assert words == ("https://127.0.0.1/log.csv", "--connection", "postgresql://ann@127.0.0.1/shop")
+    assert words == ("https://127.0.0.1/log.csv",)

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from evenhand import __version__
+from evenhand.addresses import cause_of, shown, without_secrets
 from evenhand.cli import audit, demo, evaluate, fit, group, predict, serve, simulate, update
 from evenhand.cli.outputs import guarded
 from evenhand.cli.plugins import import_plugin, moved_to_front
@@ -83,7 +84,7 @@ def run(arguments: list[str]) -> None:
     """Faults of the input exit with 2 and one message."""
 
     def show(message: Any, *_: Any, **__: Any) -> None:
-        remark(f"Warning: {message}")
+        remark(without_secrets(f"Warning: {message}"))
 
     arguments = moved_to_front(arguments)
     try:
@@ -98,5 +99,6 @@ def run(arguments: list[str]) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except OSError as error:
-        remark(f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
+        file = f": {shown(error.filename)}" if error.filename else ""
+        remark(f"Error: {error.strerror or cause_of(error)}{file}.")
         sys.exit(2)

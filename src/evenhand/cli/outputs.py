@@ -1,4 +1,7 @@
-"""One check for every command, before it does any work: what it writes must not destroy what it needs."""
+"""One check for every command, before it does any work: what it writes must not destroy what it needs.
+
+Nor is a file that it creates more readable than those that it has read.
+"""
 
 import glob
 import os
@@ -7,8 +10,10 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
+from evenhand.addresses import is_address
 from evenhand.cli.tables import SOURCES
 from evenhand.errors import InputError
+from evenhand.io.access import noting_sources
 from evenhand.io.model_files import REPORT, holds_model, model_files, refuse_model_file
 
 _OUTPUTS = ("out", "report")  # Every other path that a command is given is an input.
@@ -23,7 +28,8 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def checked(**given: Any) -> None:
         _check(command.__name__, given)
-        command(**given)
+        with noting_sources():
+            command(**given)
 
     return checked
 
@@ -56,7 +62,7 @@ def _inputs(given: dict[str, Any]) -> Iterator[Path]:
         if value is not None and name not in _OUTPUTS and (isinstance(value, Path) or name in SOURCES):
             for one in value if isinstance(value, list) else [value]:
                 path = _expanded(Path(str(one).removeprefix("sqlite:///")))
-                if os.path.lexists(path) or isinstance(one, Path):
+                if os.path.lexists(path) or (isinstance(one, Path) and not is_address(one)):
                     yield path
                 yield from map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
     if "world" in given:  # It is a world's name, or else a file of ratings.

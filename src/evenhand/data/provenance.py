@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from evenhand.data.audience import PUBLIC, Audience
 from evenhand.errors import command
 
 
@@ -12,6 +13,7 @@ from evenhand.errors import command
 class Provenance:
     name: str = "the log"
     words: tuple[str, ...] = ()  # the arguments that read it again. There are none for a data frame
+    audience: Audience = PUBLIC  # who may read all of its files
 
     def command(self, verb: str, *more: object, in_python: str) -> str:
         return command("evenhand", verb, *self.words, *more) if self.words else in_python

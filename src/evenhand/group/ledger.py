@@ -20,11 +20,13 @@ import numpy as np
 from pydantic import ValidationError
 
 from evenhand.arrays import Ints
+from evenhand.data.audience import PRIVATE
 from evenhand.data.vocabulary import id_text
 from evenhand.errors import DataWarning, InputError, unknown_name
 from evenhand.group.offer import Offer
 from evenhand.group.plans import Plan
 from evenhand.group.turns import longest_waiting, outlook
+from evenhand.io.access import audience_of, note_source
 from evenhand.io.database import FileFormat
 from evenhand.io.writing import replacing
 
@@ -181,6 +183,7 @@ class Ledger:
 
     def waited(self, members: Sequence[str]) -> Ints:
         """For each member, the outings that they came to since the last that served them."""
+        note_source(audience_of([Path(self.path)]))
         waits = _waits(self._attendance())
         absent = {name.casefold(): name for name in waits.keys() - set(members)}
         for member in members:
@@ -232,7 +235,9 @@ class Ledger:
 
     def hold(self, plan: Plan) -> None:
         """Keep a plan beside the ledger, so that another process can record what was chosen from it."""
-        with replacing(self._held, like=[Path(self.path)]) as draft:
+        ledger = Path(self.path)
+        audience = plan.audience if ledger.exists() else PRIVATE  # as a new ledger will be
+        with replacing(self._held, like=[ledger], audience=audience) as draft:
             draft.write_text(plan.offer.model_dump_json(), encoding="utf-8")
 
     def held(self) -> Offer | None:

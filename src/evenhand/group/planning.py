@@ -20,6 +20,7 @@ from evenhand.group.preferences import Preferences
 from evenhand.group.rule import Occasion
 from evenhand.group.rules import rule_named
 from evenhand.group.sheets import read_scores
+from evenhand.io.access import note_source, noted_audience, noting_sources
 from evenhand.io.frames import Source
 from evenhand.io.pairs import id_list
 from evenhand.io.profiles import read_profiles
@@ -32,6 +33,7 @@ MOST_SLOTS = 1000
 GROUPS_PER_TASK = 64  # enough to outweigh the cost of handing a task to a thread
 
 
+@noting_sources()
 def plan(
     scores: Model | Source | Preferences,
     k: int = 10,
@@ -82,6 +84,7 @@ def plan(
     if isinstance(scores, Model):
         if members is None:
             raise InputError("Say who is in the group, with --members A,B,C (in Python, members=[...]).")
+        note_source(scores.audience)
         model = scores.with_newcomers(users=users)
         guests = None if ratings is None else model.fold_in(ratings, alone=True)
         preferences, dropped = predict(model, members, guests, seen)
@@ -120,7 +123,8 @@ def plan(
         tried = [*picks[:-1], probe]
         if occasion.broken_promises(tried) == occasion.broken_promises(list(picks)):
             picks = np.array(tried)
-    return Plan(preferences, occasion, picks, rule.lower().replace("_", "-"), chooser, probe, vetoes)
+    name = rule.lower().replace("_", "-")
+    return Plan(preferences, occasion, picks, name, chooser, probe, vetoes, noted_audience())
 
 
 def plan_many(

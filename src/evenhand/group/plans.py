@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from evenhand.arrays import Floats, Ints, Mask
+from evenhand.data.audience import PUBLIC, Audience
 from evenhand.display import Displayed
 from evenhand.group import conflict
 from evenhand.group.classic import Average
@@ -32,6 +33,7 @@ class Plan(Displayed):
     chooser: Rule
     probe: int | None = None
     vetoes: Sequence[dict[str, Any]] = ()  # the item and title of each
+    audience: Audience = PUBLIC  # who may read all the files that it was made from
 
     @property
     def items(self) -> list[Any]:

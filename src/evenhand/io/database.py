@@ -1,8 +1,10 @@
 """SQLite files that carry their format and version, and keep every write that was acknowledged."""
 
+import os
 import sqlite3
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,8 @@ from typing import Any
 from evenhand.errors import InputError
 
 BUSY_SECONDS = 60
+# Closing a file drops all of the process's locks on it, so no thread may connect while another creates it.
+_CREATING = threading.Lock()
 
 
 class StorageError(InputError):
@@ -41,7 +45,10 @@ class FileFormat:
             return database.execute(query, values).fetchall() if self.version_of(database, path) else []
 
     def connect(self, path: Path) -> sqlite3.Connection:
+        """A new file is its owner's alone. SQLite gives its journal, -wal and -shm files the same mode."""
         with self.explained(path):
+            with _CREATING, suppress(OSError):  # it exists, or else SQLite will say what is wrong
+                Path(os.path.realpath(path)).touch(0o600, exist_ok=False)
             database = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
             database.row_factory = sqlite3.Row
             # With a rollback journal, FULL leaves the journal's removal unsynced, and power loss could undo a commit.

@@ -11,10 +11,12 @@ import polars as pl
 from evenhand.data.feature_types import feature_types
 from evenhand.data.log import AnyLog, Log
 from evenhand.data.overlap import with_marked_rows
+from evenhand.data.provenance import Provenance
 from evenhand.data.rows import Rows
 from evenhand.data.schema import Feedback, Schema
 from evenhand.data.vocabulary import Vocabulary
 from evenhand.errors import DataWarning, InputError, listing, unknown_name
+from evenhand.io.access import noted_audience, noting_sources
 from evenhand.io.columns import find_columns, ignored_before
 from evenhand.io.frames import Source
 from evenhand.io.links import read_links
@@ -61,6 +63,7 @@ class Reader:
         (separator, encoding), known = self.text_format, self.roles.known
         return separator, encoding or (known.encoding if known else None)
 
+    @noting_sources()
     def read(self, source: Source) -> Log:
         records = self.records(*self.opened(source))
         with reading_text_as(*self._text_format):
@@ -170,6 +173,7 @@ class Reader:
             lists=Vocabulary.of(lists) if lists else None,
             notes=(*notes, *_lookalikes("user", users), *_lookalikes("item", items)),
             kind=first.kind,
+            provenance=Provenance(audience=noted_audience()),
         )
         return _with_sample(log, samples[0]) if samples else log
 

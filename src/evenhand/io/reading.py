@@ -9,6 +9,7 @@ from evenhand.data.log import BaseLog, Log
 from evenhand.data.schema import Feedback, Schema
 from evenhand.errors import InputError
 from evenhand.executor import cluster
+from evenhand.io.access import noted_audience, noting_sources
 from evenhand.io.arguments import provenance_of
 from evenhand.io.frames import Source
 from evenhand.io.pairs import id_list
@@ -81,6 +82,7 @@ def choices(
     }
 
 
+@noting_sources()
 def read_with(
     reader: Reader, log: Source, tables: Mapping[str, Any], connection: Any, rows: Any = None
 ) -> Log:
@@ -91,7 +93,8 @@ def read_with(
     source = queried(log, connection) if rows is None else rows
     own = replace(reader, **{name: queried(table, connection) for name, table in tables.items()})
     found = cluster().read(source, own) if cluster() else own.read(source)
-    return replace(found, provenance=provenance_of(reader, log, tables, connection, found.schema))
+    provenance = provenance_of(reader, log, tables, connection, found.schema)
+    return replace(found, provenance=replace(provenance, audience=noted_audience()))
 
 
 def as_any_log(log: BaseLog | Source) -> BaseLog:

@@ -12,8 +12,9 @@ from typing import IO, Any
 
 import polars as pl
 
+from evenhand.data.audience import PUBLIC, Audience
 from evenhand.errors import InputError, unknown_name
-from evenhand.io.access import Access, create
+from evenhand.io.access import Access, create, noted_audience
 from evenhand.io.formulas import defused
 from evenhand.io.model_files import refuse_model_file
 
@@ -24,10 +25,13 @@ Batches = Iterable[pl.DataFrame]
 
 
 @contextmanager
-def replacing(path: Path, like: Iterable[Path] = (), *, for_model: bool = False) -> Iterator[Path]:
+def replacing(
+    path: Path, like: Iterable[Path] = (), *, audience: Audience = PUBLIC, for_model: bool = False
+) -> Iterator[Path]:
     """A scratch path that takes the place of `path` if the block ends well.
 
     It is never more readable than the file that it replaces, or than the files `like`.
+    A new file is also for nobody outside the `audience` of its rows, or that of the sources noted so far.
     A model's own files are refused, unless it is `for_model` that they are written.
     """
     if not for_model:
@@ -37,15 +41,16 @@ def replacing(path: Path, like: Iterable[Path] = (), *, for_model: bool = False)
     if path.exists() and not path.stat().st_mode & stat.S_IWUSR and not os.access(path, os.W_OK):
         raise InputError(f"{path} is read-only. Make it writable, or write elsewhere.")
     path = path.resolve()
-    access = Access.common_to([path, *like]) if path.parent.is_dir() else Access.common_to(like)
+    old = Access.common_to([path, *like]) if path.parent.is_dir() else Access.common_to(like)
+    keeps_mode = path.exists() or (for_model and old is not None)  # a model's files all have one mode
+    audience = PUBLIC if keeps_mode else audience & noted_audience()
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        create(draft, access)
+        access = create(draft, old, audience)
         yield draft
         flush(draft)
-        if access:
-            access.give(draft)
+        access.give(draft)
         draft.replace(path)
         flush_folder(path.parent)
     except OSError as error:
@@ -73,12 +78,16 @@ def flush_folder(path: Path) -> None:
 
 
 def write_table(
-    table: pl.DataFrame | Batches, path: str | os.PathLike[str], exact: Collection[str] = ID_COLUMNS
+    table: pl.DataFrame | Batches,
+    path: str | os.PathLike[str],
+    exact: Collection[str] = ID_COLUMNS,
+    *,
+    audience: Audience = PUBLIC,
 ) -> None:
     """Write a frame, or batches of one, in the format that the path's ending names. `exact` is for `write_csv`."""
     path = Path(path)
     write = _writer_for(path, exact)
-    with replacing(path) as draft, draft.open("wb") as plain, _zipped(plain, path) as file:
+    with replacing(path, audience=audience) as draft, draft.open("wb") as plain, _zipped(plain, path) as file:
         try:
             write([table] if isinstance(table, pl.DataFrame) else table, file)
         except pl.exceptions.PolarsError as error:  # it wraps the system's errors, such as a full disk

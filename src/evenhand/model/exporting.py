@@ -1,6 +1,7 @@
 """`export`: a model for systems that do not run Evenhand."""
 
 import json
+import shutil
 import warnings
 from os import PathLike
 from pathlib import Path
@@ -29,23 +30,28 @@ def export(model: Model, path: str | PathLike[str]) -> list[Path]:
             _ONLY_LIKING if model.scorer.kind == "liking and choice" else _ONLY_SCORES, DataWarning, 2
         )
     if path.suffix == ".parquet":
-        write_table(_factors(model), path)
+        write_table(_factors(model), path, audience=model.audience)
         return [path]
     if path.suffix != ".onnx":
         raise InputError(f"Name a file that ends in .onnx, or in .parquet for the factors, not {path.name}.")
     scorer = require(model.scorer, ExportsOnnx)
     words = {"version": VERSION, "users": model.users.ids.to_list(), "items": model.items.ids.to_list()}
     _, vocabulary, data = exported_files(path)
-    with replacing(path) as graph, TemporaryDirectory(dir=graph.parent) as folder:
+    with replacing(path, audience=model.audience) as graph, TemporaryDirectory(dir=graph.parent) as folder:
         # Under its own name, which the graph uses to find its data.
         extra = scorer.write_onnx(Path(folder, path.name))
-        with replacing(vocabulary, like=[path]) as draft:
+        with replacing(vocabulary, like=[path], audience=model.audience) as draft:
             draft.write_text(json.dumps(words | extra))
         if has_data := Path(folder, data.name).exists():
-            with replacing(data, like=[path]) as draft:
-                Path(folder, data.name).replace(draft)
-        Path(folder, path.name).replace(graph)
+            with replacing(data, like=[path], audience=model.audience) as draft:
+                _move(Path(folder, data.name), draft)
+        _move(Path(folder, path.name), graph)
     return [path, vocabulary, data] if has_data else [path, vocabulary]
+
+
+def _move(file: Path, draft: Path) -> None:
+    shutil.copymode(draft, file)  # a draft is private until it is whole
+    file.replace(draft)
 
 
 def exported_files(path: Path) -> list[Path]:

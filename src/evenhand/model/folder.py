@@ -21,8 +21,9 @@ from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
 from evenhand import __version__
+from evenhand.data.audience import PUBLIC, Audience
 from evenhand.errors import InputError, command
-from evenhand.io.access import Access, create
+from evenhand.io.access import Access, audience_of, create, note_source, noted_audience
 from evenhand.io.model_files import DATA_FILE as _DATA_FILE
 from evenhand.io.model_files import MANIFEST, REPORT, model_files
 from evenhand.io.writing import flush, flush_folder, replacing
@@ -38,6 +39,7 @@ class Saved:
     arrays: Mapping[str, dict[str, Any]]
     tables: Mapping[str, pl.DataFrame]
     version: int = VERSION
+    audience: Audience = PUBLIC  # not stored: the modes of the files tell it
 
 
 def check_target(path: Path) -> None:
@@ -105,7 +107,9 @@ def read(path: Path, *, with_memory: bool = True) -> Saved:
                 tables[name.partition("-")[0]] = pl.read_parquet((path / name).read_bytes())
             else:
                 arrays[name.partition("-")[0]] = safetensors.load_file(path / name)
-        return Saved(manifest["model"], arrays, tables, manifest["version"])
+        audience = audience_of([path, path / MANIFEST, *(path / name for name in manifest["files"])])
+        note_source(audience)
+        return Saved(manifest["model"], arrays, tables, manifest["version"], audience)
     except (FileNotFoundError, KeyError, ValueError, AttributeError) as error:
         if _manifest(path) != manifest:  # it was replaced while being read
             return read(path, with_memory=with_memory)
@@ -159,18 +163,16 @@ def _write_into(folder: Path, saved: Saved) -> set[str]:
     token, files = secrets.token_hex(8), {}
     old_files = model_files(folder)
     old_access = Access.common_to(old_files)
+    audience = PUBLIC if old_access else saved.audience & noted_audience()
 
     @contextmanager
     def data_file(name: str) -> Iterator[Path]:
         file, files[name] = folder / name, 0
-        create(file, old_access)
-        # A first model follows the umask, which safetensors would ignore.
-        access = old_access or Access.common_to([file])
+        access = create(file, old_access, audience)
         yield file
         flush(file)
         files[name] = _file_checksum(file)
-        if access:
-            access.give(file)
+        access.give(file)
 
     try:
         for name, arrays in saved.arrays.items():
@@ -183,7 +185,7 @@ def _write_into(folder: Path, saved: Saved) -> set[str]:
                 table.write_parquet(file, compression="lz4" if name.startswith("memory") else "zstd")
         flush_folder(folder)  # or after a power cut the manifest could name files that are not there
         header = {"format": FORMAT, "version": VERSION, "evenhand": __version__, "files": files}
-        with replacing(folder / MANIFEST, like=old_files, for_model=True) as draft:
+        with replacing(folder / MANIFEST, like=old_files, audience=audience, for_model=True) as draft:
             draft.write_text(
                 json.dumps(header | {"checksum": _checksum(saved.spec), "model": saved.spec}, indent=1)
             )

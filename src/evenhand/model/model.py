@@ -16,6 +16,7 @@ from evenhand.data.csr import grouped
 from evenhand.data.log import BaseLog, Log
 from evenhand.data.vocabulary import id_column
 from evenhand.errors import unknown_name
+from evenhand.io.access import note_source, noted_audience, noting_sources
 from evenhand.io.frames import Frame, Source, to_kind
 from evenhand.io.pairs import id_list
 from evenhand.io.reader import Reader
@@ -57,7 +58,10 @@ class Model(ModelParts):
             (log.user_profiles, log.item_profiles),
             Memory.of(log) if isinstance(log, Log) else None,
         )
-        return cls(about, log.schema, scorer, log.users, log.items, history, *sides, blueprint, memory)
+        audience = log.provenance.audience
+        return cls(
+            about, log.schema, scorer, log.users, log.items, history, *sides, blueprint, memory, audience
+        )
 
     def __repr__(self) -> str:
         return f"Model({self.about.method}, {len(self.users):,} users, {len(self.items):,} items)"
@@ -114,10 +118,12 @@ class Model(ModelParts):
 
         return to_kind(similar_items(self, id_column("item", id_list(items)), k), self.about.kind)
 
+    @noting_sources()
     def with_newcomers(self, *, users: Source | None = None, items: Source | None = None) -> Model:
         """A model that also knows the new ids in these feature tables. Known ids stay as they are."""
-        return newcomers.with_profiles(self, users, items)
+        return _as_private_as_sources(newcomers.with_profiles(self, users, items))
 
+    @noting_sources()
     def fold_in(self, rows: Log | Source, *, alone: bool = False) -> Model:
         """A model in which the users of this small log are fitted to it, with the items held still.
 
@@ -125,8 +131,11 @@ class Model(ModelParts):
         A known user's row is replaced, so pass their whole history. With `alone`, the result knows
         only these users, which is much cheaper for a large model.
         """
-        return newcomers.fold_in(self, rows if isinstance(rows, Log) else self.read_log(rows), alone)
+        log = rows if isinstance(rows, Log) else self.read_log(rows)
+        note_source(log.provenance.audience)
+        return _as_private_as_sources(newcomers.fold_in(self, log, alone))
 
+    @noting_sources()
     def update(self, rows: Log | Source | None = None, *, method: Any = None, **tables: Any) -> Model:
         """A model that also knows these rows, fitted with the settings that were chosen for this one.
 
@@ -139,13 +148,15 @@ class Model(ModelParts):
         if unknown := tables.keys() - {"random", "users", "items", "social"}:
             raise unknown_name("table", min(unknown), ("random", "users", "items", "social"))
         if rows is None or (not isinstance(rows, BaseLog) and is_empty(rows)):
-            return with_tables(self, tables.get("users"), tables.get("items"))
+            return _as_private_as_sources(with_tables(self, tables.get("users"), tables.get("items")))
         batch = (
             rows.local()
             if isinstance(rows, BaseLog)
             else Reader(Roles(known=self.schema), adds=True, **tables).read(rows)
         )
-        return updated(replace(self, blueprint=Blueprint([method])) if method else self, batch)
+        note_source(batch.provenance.audience)
+        model = replace(self, blueprint=Blueprint([method])) if method else self
+        return _as_private_as_sources(updated(model, batch))
 
     @property
     def drift(self) -> Drift | None:
@@ -187,3 +198,8 @@ class Model(ModelParts):
     def returning(self, kind: Kind) -> Model:
         """The same model, giving its lists as this kind of frame."""
         return replace(self, about=self.about.model_copy(update={"kind": kind}))
+
+
+def _as_private_as_sources(model: Model) -> Model:
+    audience = model.audience & noted_audience()
+    return model if audience == model.audience else replace(model, audience=audience)

@@ -11,8 +11,10 @@ import polars as pl
 from pydantic import BaseModel
 
 from evenhand.arrays import Floats, Ints, Kind, Mask
+from evenhand.data.audience import PUBLIC, Audience
 from evenhand.data.log import Log
 from evenhand.data.profiles import Profiles
+from evenhand.data.provenance import Provenance
 from evenhand.data.schema import Schema
 from evenhand.data.vocabulary import Vocabulary
 from evenhand.errors import DataWarning, InputError, listing
@@ -51,6 +53,7 @@ class ModelParts:
     # These two are missing from an old model, and the second from one that was loaded only to answer.
     blueprint: Blueprint | None = None
     memory: Memory | None = None
+    audience: Audience = PUBLIC  # who may read all the files that it was made from
 
     def queries(self, users: Ints, context: pl.DataFrame | None = None) -> Queries:
         return Queries(users, self.history.seen, len(self.items), context)
@@ -74,7 +77,7 @@ class ModelParts:
         sides: dict[str, Any] = {
             name: getattr(self, name) for name in ("users", "items", "user_profiles", "item_profiles")
         }
-        return Log(**vars(kept), **sides, kind=self.about.kind)
+        return Log(**vars(kept), **sides, kind=self.about.kind, provenance=Provenance(audience=self.audience))
 
     def read_log(self, source: Source) -> Log:
         """New rows, read as the training log was."""

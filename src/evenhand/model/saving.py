@@ -31,10 +31,11 @@ def as_saved(model: ModelParts) -> Saved:
     if model.memory is not None:
         spec["memory"], files["memory"], more = model.memory.stored()
         tables |= more
-    return Saved(spec, files, tables)
+    return Saved(spec, files, tables, audience=model.audience)
 
 
 def from_saved(saved: Saved, model_class: type[AnyModel]) -> AnyModel:
+    audience = saved.audience
     saved = up_to_date(saved)
     spec, tables = saved.spec, saved.tables
     people, things = (
@@ -53,4 +54,5 @@ def from_saved(saved: Saved, model_class: type[AnyModel]) -> AnyModel:
         Memory.restore(spec["memory"], saved.arrays["memory"], dict(tables))
         if "memory" in saved.arrays
         else None,
+        audience,
     )

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evenhand import __version__
 from evenhand.biases.auditing import Audit
+from evenhand.data.audience import Audience
 from evenhand.errors import InputError, counted, joined
 from evenhand.evaluation.results import Evaluation
 from evenhand.group.plans import Plan
@@ -47,8 +48,17 @@ def write_page(result: Result, path: Path, **known: Any) -> None:
     # Saving a model removes its old report, which leaves the place free for its study's.
     for_model = isinstance(result, Study) and path.resolve().name == REPORT and not path.exists()
     # A report tells of the log, so in a model's folder it is as private as the model.
-    with replacing(path, like=model_files(path.resolve().parent), for_model=for_model) as draft:
+    like = model_files(path.resolve().parent)
+    with replacing(path, like, audience=_audience(result), for_model=for_model) as draft:
         draft.write_text(page, encoding="utf-8")
+
+
+def _audience(result: Result) -> Audience:
+    if isinstance(result, Plan):
+        return result.audience
+    if isinstance(result, Evaluation):
+        return result.provenance.audience
+    return result.log.provenance.audience
 
 
 def render(result: Result, summary: Summary | None = None, simulation: Simulation | None = None) -> str:

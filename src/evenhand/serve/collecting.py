@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from evenhand.data.audience import PRIVATE
 from evenhand.errors import InputError
 from evenhand.io.writing import write_table
 from evenhand.serve.activity import MOST_ROWS
@@ -57,9 +58,8 @@ def collect(store: Path, folder: Path, settle: float = 0.0, prune: bool = False)
             has_features = FORMAT.version_of(database, store) >= 3
             last_click = prune and database.execute("SELECT max(number) FROM clicks").fetchall()[0][0]
             for name in counts:
-                write_table(
-                    counted(name, _batches(database, name == "random", has_features)), folder / f"{name}.csv"
-                )
+                batches = counted(name, _batches(database, name == "random", has_features))
+                write_table(batches, folder / f"{name}.csv", audience=PRIVATE)
         return counts | ({"pruned": _prune(database, store, last_click or 0)} if prune else {})
 
 
