@@ -49,7 +49,9 @@ class FileFormat:
         with self.explained(path):
             with _CREATING, suppress(OSError):  # it exists, or else SQLite will say what is wrong
                 Path(os.path.realpath(path)).touch(0o600, exist_ok=False)
-            database = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            database = sqlite3.connect(
+                path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
             database.row_factory = sqlite3.Row
             # With a rollback journal, FULL leaves the journal's removal unsynced, and power loss could undo a commit.
             database.execute("PRAGMA synchronous = EXTRA")
