@@ -5,11 +5,19 @@ INSTALL := -m pip install --quiet --no-compile --disable-pip-version-check --con
 HAS_TORCH := sys_platform != "darwin" or (platform_machine == "arm64" and platform_release >= "23")
 # Bytecode is written on first import. Without it, every process would compile its libraries afresh.
 unexport PYTHONDONTWRITEBYTECODE
+# The tests that fit few models and start no browser or cluster. Together they must take under two minutes.
+QUICK := tests/model tests/io tests/evaluation tests/cli tests/kernels tests/rerank tests/stored \
+	tests/group/test_sheets.py tests/serve/test_groups.py tests/serve/test_options.py tests/test_annotations.py src
 
-.PHONY: demo test docs bench lock
+.PHONY: demo quick test docs bench lock
 
 demo: .venv/core
 	$(BIN)/evenhand demo --out demo
+
+quick: .venv/all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder $(QUICK)
 
 test: .venv/all
 	$(BIN)/ruff check .
