@@ -15,6 +15,8 @@ By: TypeAlias = Literal["random", "user", "time", "latest"]
 FEW_GROUPS = 5
 NEW_SHARE = 0.25  # of the latest rows
 FEW_PAIRS = 50  # with fewer, splitting by pair could leave a part empty
+CHECKED_ROWS = 100_000
+NEXT_STREAM = 2**32  # added to a seed, it gives draws that no usual seed gives
 
 
 def split_draws(log: BaseLog, rows: Rows, seed: int) -> Floats:
@@ -24,10 +26,22 @@ def split_draws(log: BaseLog, rows: Rows, seed: int) -> Floats:
     """
     if log.anonymous and rows.list is not None and (draws := draws_by(rows.list, seed)) is not None:
         return draws
-    drawn = replace(rows, time=None).hashed_uniforms(seed)
-    if log.anonymous or len(np.unique(drawn[:100_000])) < min(FEW_PAIRS, len(rows)):
+    pairs = replace(rows, time=None)
+    drawn = pairs.hashed_uniforms(seed)
+    if log.anonymous or len(np.unique(drawn[:CHECKED_ROWS])) < min(FEW_PAIRS, len(rows)):
         return np.random.default_rng(seed).permutation(len(rows)) / len(rows)
+    # A part of an earlier split was chosen by these very numbers, so it needs others.
+    while not _is_even(drawn[:CHECKED_ROWS]):
+        seed += NEXT_STREAM
+        drawn = pairs.hashed_uniforms(seed)
     return drawn
+
+
+def _is_even(draws: Floats) -> bool:
+    """Kolmogorov's test that the distinct draws are uniform. Fair ones fail it less than once in 1,000."""
+    distinct = np.unique(draws)
+    expected = (np.arange(len(distinct)) + 0.5) / len(distinct)
+    return bool(np.abs(distinct - expected).max(initial=0) * len(distinct) ** 0.5 < 2)
 
 
 def draws_by(groups: Ints, seed: int) -> Floats | None:
