@@ -69,3 +69,13 @@ def test_it_beats_the_naive_fit_on_ranked_lists(real_data):
     auc, log_loss = result.differences
     assert auc.low > 0
     assert log_loss.high < 0
+
+
+def test_a_pair_that_recurs_keeps_a_positive_weight():
+    rng = np.random.default_rng(0)
+    log = eh.read({"item": rng.integers(5, size=2000), "click": (rng.random(2000) < 0.01).astype(int)})
+    meta = MetaRisk.of(log, (-2.0, 2.0), [np.ones(2), np.ones(2)])
+    at = meta.start(pair_weight=10.0, label=0.0) | {"pairs_observed": np.log([0.5])}
+    terms = meta.terms(at, (np.full(2000, 0.01), np.zeros(2000)))
+    weights = 10.0 + np.bincount(log.rows.item, terms.quadratic)
+    assert weights == pytest.approx(0.5 * 10.0 + 0.01 * log.item_counts)

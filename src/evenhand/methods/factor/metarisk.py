@@ -36,6 +36,7 @@ class MetaRisk:
     label_values: Floats
     bounds: tuple[float, float]  # of an imputed label, in the model's raw units
     ridges: list[Floats]
+    repeats: Ints  # for each row, how many rows its pair has
 
     @classmethod
     def of(cls, log: Log, bounds: tuple[float, float], ridges: list[Floats]) -> MetaRisk:
@@ -51,7 +52,9 @@ class MetaRisk:
             "label_position": label * (position.max() + 1) + position,
         }
         counts = {"user": offsets(log.user_counts), "item": offsets(log.item_counts)}
-        return cls(codes, counts, np.bincount(label, outcome) / np.bincount(label), bounds, ridges)
+        values = np.bincount(label, outcome) / np.bincount(label)
+        _, pair, repeats = np.unique(rows.pair_keys(), return_inverse=True, return_counts=True)
+        return cls(codes, counts, values, bounds, ridges, repeats[pair])
 
     def start(self, pair_weight: float, label: float) -> Parameters:
         """Plain rows, and the same weight and label for every pair."""
@@ -131,12 +134,16 @@ class MetaRisk:
         return own + at[f"{kind}_{name}_slope"] * self.counts[name] if name in self.counts else own
 
     def _pairs(self, at: Parameters) -> tuple[list[Floats], Floats]:
-        """The two sides' all-pairs weights, and their product for each observed row."""
+        """The two sides' all-pairs weights, and each observed row's share of their product.
+
+        A pair's term is replaced once. If each of its repeats replaced it, its weight could fall below 0.
+        """
         users, items = (
             np.exp(at["pairs_level"] + self._term(at, "pairs", "user")),
             np.exp(self._term(at, "pairs", "item")),
         )
-        return [users, items], users.take(self.codes["user"]) * items.take(self.codes["item"])
+        product = users.take(self.codes["user"]) * items.take(self.codes["item"])
+        return [users, items], product / self.repeats
 
 
 @dataclass(frozen=True)
