@@ -1,5 +1,7 @@
 """How far the estimators can be trusted, and policy evaluation beside obp."""
 
+from collections import Counter
+
 import numpy as np
 import polars as pl
 
@@ -9,6 +11,15 @@ from evenhand.evaluation import estimators
 from evenhand.experiments.semisynthetic import completed, experiment
 
 ROUNDS, ACTIONS, SLOTS = 1_000_000, 80, 3
+# The log's file, and the share of the random rows that `fit` and `evaluate` are given.
+COAT_PROTOCOLS = {
+    "All random rows": ("ratings.csv", 1.0),
+    "Half of them": ("ratings.csv", 0.5),
+    "A tenth of them": ("ratings.csv", 0.1),
+    "Coat's propensities": ("ratings-with-propensity.csv", 0.0),
+    "Neither": ("ratings.csv", 0.0),
+}
+ERRORS = {"mae": np.abs, "mse": np.square}
 
 
 def _error_by(setting, runs):
@@ -97,6 +108,77 @@ def coverage():
     ]
 
 
+def coat_split(file, share, seed):
+    """A test log, three models of the other rows, and each one's errors on the held-back random rows."""
+    random = pl.read_csv(DATA / "coat/random.csv").sample(fraction=1, shuffle=True, seed=seed)
+    given = round(share * len(random))
+    log = eh.read(
+        DATA / "coat" / file, random=random[:given] if given else None, users=DATA / "coat/users.csv"
+    )
+    train, test = eh.split(log, by="user", test=0.2, seed=seed)
+    trained = train.to_frame().select(pl.col("user", "item").cast(pl.Int64))
+    held = (random[given:] if share < 1 else random).join(trained, ["user", "item"], "anti")
+    models = {method.name: method.fit(train) for method in (eh.Naive(), eh.IPS(), eh.Ordinal())}
+    errors = {}
+    for name, model in models.items():
+        score = model.score_codes(model.users.encode(held["user"]), model.items.encode(held["item"]))
+        errors[name] = {metric: loss(score - held["rating"].to_numpy()) for metric, loss in ERRORS.items()}
+    return test, models, errors
+
+
+def coat_counts(file, share, splits=10):
+    """For each model, how often the estimate to go by covers, alone and beside each rival, and who wins."""
+    counts = {}
+    for seed in range(splits):
+        test, models, errors = coat_split(file, share, seed)
+        for name, model in models.items():
+            count = counts.setdefault(name, Counter())
+            for rival in (None, *(other for other in models if other != name)):
+                result = eh.evaluate(model, test, against=models.get(rival), metrics=list(ERRORS), seed=seed)
+                for metric in ERRORS:
+                    best = result.get(metric)
+                    count["covers", metric, rival] += best.low <= errors[name][metric].mean() <= best.high
+                    if rival is None:
+                        count["by", best.estimator] += 1
+                    else:
+                        gaps = errors[name][metric] - errors[rival][metric]
+                        count[_verdict(result, best, gaps)] += 1
+    return counts
+
+
+def _verdict(result, best, gaps):
+    """`gaps` are the two models' differences on the held-back rows, which have noise of their own."""
+    (found,) = (
+        one for one in result.differences if (one.metric, one.estimator) == (best.metric, best.estimator)
+    )
+    if found.low <= 0 <= found.high:
+        return "no winner"
+    if found.value * gaps.mean() > 0:
+        return "right"
+    return "wrong" if abs(gaps.mean()) > 2 * gaps.std() / len(gaps) ** 0.5 else "wrong, in a near tie"
+
+
+def coat():
+    rows = []
+    for protocol, setting in COAT_PROTOCOLS.items():
+        for name, count in coat_counts(*setting).items():
+            beside = [number for key, number in count.items() if key[0] == "covers" and key[2]]
+            rows.append(
+                {
+                    "Given": protocol,
+                    "Model": f"`{name}`",
+                    "Go by": ", ".join(f"`{key[1]}`" for key in count if key[0] == "by"),
+                    "`mae` covered": count["covers", "mae", None],
+                    "`mse` covered": count["covers", "mse", None],
+                    "Beside a rival, at worst": min(beside),
+                    "Right winner": count["right"],
+                    "Wrong, in a near tie": count["wrong, in a near tie"],
+                    "Wrong": count["wrong"],
+                }
+            )
+    return rows
+
+
 def open_bandit():
     logs = {
         policy: eh.datasets.open_bandit(DATA / "open-bandit", policy=policy) for policy in ("bts", "random")
@@ -176,4 +258,4 @@ def speed():
     )
 
 
-TABLES = [by_alpha, by_sample, coverage, open_bandit, speed]
+TABLES = [by_alpha, by_sample, coverage, coat, open_bandit, speed]

@@ -20,6 +20,8 @@ FOLDS = 2  # the fewest that cross-fitting allows, since each is another fit
 FACTORS = 14  # with the two biases, one row of 16 lanes
 MOST_ROWS = 1_500_000  # of a fold
 SWEEPS = 10  # a rough fit will do: its errors cost variance, not bias
+# Added to the seed. With `split`'s own draws, its test rows would all fall in one fold and leave the other empty.
+STREAM = 2**41
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,9 @@ class OutcomeModel:
         """A rating's fold belongs to its pair, observed or not. Each impression is a draw of its own."""
         if self.log.schema.pairs_recur:
             return np.random.default_rng(self.seed).integers(FOLDS, size=len(rows))
+        seed = self.seed + STREAM
         return in_pieces(
-            lambda user, item: (Rows(user, item, user).hashed_uniforms(self.seed) * FOLDS).astype(np.int8),
+            lambda user, item: (Rows(user, item, user).hashed_uniforms(seed) * FOLDS).astype(np.int8),
             rows.user,
             rows.item,
         )

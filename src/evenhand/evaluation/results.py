@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
@@ -30,8 +30,15 @@ class Estimate(Interval):
     held_out: bool | None = None  # None: only the maker of the scores can know
     cohort: str | None = None
 
+    @property
+    def source(self) -> Literal["random sample", "log"]:
+        """The rows that were measured. Log rows whose weights come from the sample have it as their `evidence`."""
+        if self.evidence == "random sample" and self.estimator in ("direct", "position"):
+            return "random sample"
+        return "log"
+
     def to_dict(self) -> dict[str, Any]:
-        return {"metric": self.metric, "estimator": self.estimator} | asdict(self)
+        return {"metric": self.metric, "estimator": self.estimator} | asdict(self) | {"source": self.source}
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,11 +75,16 @@ class Evaluation(Displayed):
         return tables | policy | {"protocol": self.protocol, "notes": self.notes}
 
     def __repr__(self) -> str:
-        lines = (f"{one.metric:<14}{one.estimator:<9}{one:#.4g}  {one.evidence}" for one in self.estimates)
+        lines = (f"{one.metric:<14}{one.estimator:<9}{one:#.4g}  {_grounds(one)}" for one in self.estimates)
         return "\n".join([*lines, *self.notes])
 
 
+def _grounds(estimate: Estimate) -> str:
+    if estimate.source == "log" and estimate.evidence == "random sample":
+        return "log, weighted to match the random sample"
+    return estimate.evidence
+
+
 def _doubt(estimate: Estimate) -> tuple[bool, bool, int, int]:
-    on_sample = estimate.estimator in ("direct", "position") and estimate.evidence == "random sample"
     order = _TRUST.index(estimate.evidence), _STURDINESS.index(estimate.estimator)
-    return estimate.held_out is False, not on_sample, *order
+    return estimate.held_out is False, estimate.source == "log", *order

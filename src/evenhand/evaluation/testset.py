@@ -332,13 +332,13 @@ class TestSet:
             self._weighted[log] = made = Weighted(
                 log, self.data.part(log).propensities(options.propensity, options.clip), options.seed
             )
-            covered = (1 / made.chance).sum() / made.sizes.sum()
+            covered = made.covered
             if made.propensities.evidence == "estimated propensities":
                 options.note(GUESSED)
             if made.has_scale and not 0.8 < covered < 1.25:
                 options.note(
                     f"The weights stand for {covered:.0%} of all pairs, not 100%: some pairs can never be logged, "
-                    "or this is only part of a log. ips and clipped are off by that much; go by snips."
+                    "or this is only part of a log. ips and clipped are off by that much; snips and dr allow for it."
                 )
         return self._weighted[log]
 

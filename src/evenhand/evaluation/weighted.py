@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from evenhand.arrays import Floats, Ints, sums_by
+from evenhand.arrays import Floats, Ints, Mask, sums_by
 from evenhand.data.levels import level_edges, level_of
 from evenhand.data.log import Log
 from evenhand.data.rows import Rows
@@ -45,6 +45,11 @@ class Weighted:
             return np.bincount(self.unit, minlength=units) * float(len(self.log.items))
         return np.full(units, len(self.log.users) * len(self.log.items) / units)
 
+    @cached_property
+    def covered(self) -> float:
+        """The share of all pairs that the weights stand for. With right chances it is about 1."""
+        return float((1 / self.chance).sum() / self.sizes.sum())
+
     @property
     def has_scale(self) -> bool:
         """Whether the chances are real probabilities, and not just in proportion to them."""
@@ -79,9 +84,10 @@ class Weighted:
             observed, totals = (
                 self._imputed_lists(metric, scored) if metric.k else self._imputed(metric, scored, source)
             )
-            result["dr"] = self._with_sample_noise(
-                estimators.doubly_robust(*rows, observed, totals), value - observed
-            )
+            # Scaled to stand for all pairs, or in a part of a log the correction would be only partly made.
+            chance = self.chance * self.covered
+            robust = estimators.doubly_robust(value, chance, self.unit, self.sizes, observed, totals)
+            result["dr"] = self._with_sample_noise(robust, value - observed)
         return {name: tally.allowing(unseen) for name, tally in result.items()}
 
     def _with_sample_noise(self, tally: Tally, value: Floats) -> Tally:
@@ -130,33 +136,64 @@ class Weighted:
         return replace(drawn, user=unit) if units == len(self.log.users) else drawn, unit
 
     def _imputed(self, metric: Metric, scored: Scored, source: Scores) -> tuple[Floats, Floats]:
-        loss, rows, (drawn, unit) = POINTWISE[metric.base], self.log.rows, self._drawn
+        """The imputed loss of each row, and each unit's sum of it over all its pairs."""
+        loss = POINTWISE[metric.base]
+        rows = self.log.rows
+        drawn, unit = self._drawn
         if source.covers_all_pairs:
-            expected, guesses = self._expected(loss), self._outcomes
+            expected = self._expected(loss, scored.score)
             observed = in_pieces(expected, self._predicted, scored.score)
-            elsewhere = in_pieces(expected, guesses.predict(drawn), source.expected(drawn))
+            elsewhere = in_pieces(expected, self._outcomes.predict(drawn), source.expected(drawn))
         else:  # with no scores for unobserved pairs, the loss itself is what gets imputed
             guesses = self._model(loss(rows.outcome, scored.score))
-            observed, elsewhere = guesses.predict(rows), guesses.predict(drawn)
-        return observed, np.bincount(unit, elsewhere) / np.bincount(unit) * self.sizes
+            observed = guesses.predict(rows)
+            elsewhere = guesses.predict(drawn)
+        counts = self._like_the_rows(drawn, source)
+        sums = np.bincount(unit, elsewhere * counts)
+        pairs = np.bincount(unit, counts)
+        means = np.where(pairs > 0, sums / np.maximum(pairs, 1), sums.sum() / pairs.sum())
+        return observed, means * self.sizes
 
-    def _expected(self, loss: Loss) -> Loss:
-        """The loss of a score, averaged over the outcomes that the model finds likely."""
+    def _like_the_rows(self, drawn: Rows, source: Scores) -> Mask:
+        """Held-out ratings cannot correct what is imputed for training pairs, whose scores were fitted to them."""
+        if not self.log.schema.pairs_recur and not source.trained_on(self._subsample[0]).rows.any():
+            is_new = ~source.trained_on(drawn).rows
+            if is_new.any():
+                return is_new
+        return np.ones(len(drawn), bool)
+
+    @cached_property
+    def _subsample(self) -> tuple[Rows, Ints]:
+        """Enough rows to fit a few numbers on, and their places."""
+        some = np.arange(0, len(self.log), 1 + len(self.log) // 100_000)
+        return self.log.rows.take(some), some
+
+    def _expected(self, loss: Loss, scores: Floats) -> Loss:
+        """From the outcome model's guess and a score, that score's loss over the outcomes that are likely.
+
+        A rating is predicted from both. The guess is learned from the test rows alone, so by itself it would
+        take whatever more the judged model knows for an error.
+        """
         low, high = self.log.scale
         if not self.log.schema.has_ratings:
             return lambda mean, score: (
                 (p := mean.clip(0, 1)) * loss(p * 0 + 1, score) + (1 - p) * loss(p * 0, score)
             )
-        some = slice(None, None, 1 + len(self.log) // 100_000)
-        rows = self.log.rows.take(np.arange(len(self.log))[some])
-        points = (np.arange(RESIDUAL_POINTS) + 0.5) / RESIDUAL_POINTS
+        rows, some = self._subsample
         weights = 1 / np.maximum(self.chance[some], self.propensities.floor)
+        design = np.column_stack([np.ones(len(rows)), self._predicted[some], scores[some]])
+        slopes = _regressed(design, rows.outcome, weights)
+        points = (np.arange(RESIDUAL_POINTS) + 0.5) / RESIDUAL_POINTS
         residuals = np.quantile(
-            rows.outcome - self._outcomes.predict(rows), points, weights=weights, method="inverted_cdf"
+            rows.outcome - design @ slopes, points, weights=weights, method="inverted_cdf"
         )
-        return lambda mean, score: (
-            sum((loss((mean + r).clip(low, high), score) for r in residuals), 0 * mean) / len(residuals)
-        )
+
+        def expected(guess: Floats, score: Floats) -> Floats:
+            mean = slopes[0] + slopes[1] * guess + slopes[2] * score
+            losses = (loss((mean + one).clip(low, high), score) for one in residuals)
+            return sum(losses, 0 * mean) / len(residuals)
+
+        return expected
 
     def _imputed_lists(self, metric: Metric, scored: Scored) -> tuple[Floats, Floats]:
         assert scored.rank is not None
@@ -170,6 +207,15 @@ class Weighted:
         if len(totals) != len(self.sizes):  # the units are rows, not users, so they share the total evenly
             totals = np.full(len(self.sizes), totals.sum() / len(self.sizes))
         return observed, totals
+
+
+def _regressed(design: Floats, outcome: Floats, weights: Floats) -> Floats:
+    """Weighted least squares, whose first column is the constant. The other slopes are held within 0 to 1."""
+    from scipy.optimize import lsq_linear
+
+    root = np.sqrt(weights / weights.sum())
+    bounds = [-np.inf, 0, 0], [np.inf, 1, 1]
+    return lsq_linear(design * root[:, None], outcome * root, bounds, method="bvls").x
 
 
 def _gain(metric: Metric, rank: Floats) -> Floats:
