@@ -9,8 +9,9 @@ import polars as pl
 
 import evenhand as eh
 from benchmarks import synthetic
-from benchmarks.harness import DATA, timed
+from benchmarks.harness import DATA, reference, timed
 from evenhand import worlds
+from evenhand.biases.selection import selection
 
 BIASES = ("selection", "exposure", "conformity", "position", "popularity", "unfairness", "social", "habit")
 
@@ -35,6 +36,30 @@ def detection(planted=20, clean=100):
                 f"In {clean} clean click logs": false[1],
             }
         )
+    return rows
+
+
+def direction(seeds=10):
+    """Selection from ratings alone. In `social`, friends steer people to what they like even where α is 1."""
+    known = reference("worlds")
+    true_mean = np.dot(known.STAR_SHARES, np.arange(1, 6))
+    sizes = ((300, 100, 0.1), (600, 200, 0.04), (1500, 500, 0.04))
+    rows = []
+    for name in ("ratings", "social"):
+        for alpha in (1, 0.5, 0.25):
+            found = wrong = covered = 0
+            for users, items, density in sizes:
+                for seed in range(seeds):
+                    rng = np.random.default_rng(seed)
+                    world = getattr(known, name)(rng, users=users, items=items, density=density, alpha=alpha)
+                    finding = selection(eh.read(world["log"]))
+                    low, high = finding.true_mean or (1, 5)
+                    is_fair = name == "ratings" and alpha == 1
+                    found += finding.status == "found"
+                    wrong += finding.status == "found" and (is_fair or "dislike" in finding.sentence)
+                    covered += low <= true_mean <= high
+            counts = {"Found": found, "Found wrongly": wrong, "`true_mean` covers": covered}
+            rows.append({"World": name, "α": str(alpha), **counts})
     return rows
 
 
@@ -89,4 +114,4 @@ def speed():
     return rows
 
 
-TABLES = [detection, real_logs, loop, speed]
+TABLES = [detection, direction, real_logs, loop, speed]

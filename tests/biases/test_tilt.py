@@ -17,19 +17,20 @@ def world(seed, tilt, circles=0.0):
     return selection(eh.read({"user": user, "item": item, "rating": rating[user, item]})), rating.mean()
 
 
-@pytest.mark.parametrize("tilt", [0.3, 0.7, -0.7])
-def test_the_tilt_is_recovered(tilt):
+@pytest.mark.parametrize("tilt", [0.3, 0.7, -0.7, 1.4])
+def test_the_direction_is_found_and_no_size_is_claimed(tilt):
     finding, mean = world(0, tilt)
-    assert finding.status == "found"
-    assert finding.size.low < tilt < finding.size.high < finding.size.low + 0.4
-    assert finding.true_mean[0] < mean < finding.true_mean[1]
+    assert (finding.status, finding.size, finding.magnitude) == ("found", None, "of unknown size")
+    assert ("dislike" in finding.sentence) == (tilt < 0)
+    low, high = finding.true_mean
+    assert low < mean < high
+    assert (low > 1, high < 5) == (tilt < 0, tilt > 0)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_with_no_tilt_nothing_is_found_or_ruled_out(seed):
-    finding, mean = world(seed, 0)
-    assert finding.status == "unknown"
-    assert finding.true_mean == pytest.approx((mean, mean), abs=0.1)
+    finding, _ = world(seed, 0)
+    assert (finding.status, finding.true_mean) == ("unknown", (1, 5))
 
 
 def test_the_range_holds_the_truth_where_the_assumption_fails():

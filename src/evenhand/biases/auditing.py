@@ -45,9 +45,9 @@ class Audit(Displayed):
         return named[bias]
 
     def of_status(self, status: str) -> list[Finding]:
-        """Those that can apply to this kind of log, the large ones first and then by their worth."""
+        """Those that can apply to this kind of log, by their worth, with those known to be small last."""
         found = [one for one in self.findings if one.status == status and one.applies]
-        return sorted(found, key=lambda one: (one.magnitude != "large", BY_WORTH.index(one.bias)))
+        return sorted(found, key=lambda one: (one.magnitude == "small", BY_WORTH.index(one.bias)))
 
     @property
     def verdict(self) -> str:

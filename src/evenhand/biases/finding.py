@@ -30,9 +30,11 @@ class Finding:
 
     @property
     def magnitude(self) -> str | None:
-        """Of a bias that was found: "small" or "large"."""
-        if self.status != "found" or self.size is None:
+        """Of a bias that was found: "small", "large", or "of unknown size" if only its direction shows."""
+        if self.status != "found":
             return None
+        if self.size is None:
+            return "of unknown size"
         return "large" if abs(self.size.value) >= LARGE * (self.negligible or 0) else "small"
 
     def to_dict(self) -> dict[str, Any]:

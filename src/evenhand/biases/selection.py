@@ -1,13 +1,12 @@
 """Selection: the log's outcomes differ from those of pairs drawn at random."""
 
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
 from evenhand.biases.finding import Finding, Question
 from evenhand.biases.sampling import sample_size, unit_of
-from evenhand.biases.tilt import tilt, true_means
+from evenhand.biases.tilt import direction, true_means
 from evenhand.data.levels import level_edges, level_of
 from evenhand.data.log import Log
 from evenhand.errors import figure
@@ -16,9 +15,6 @@ from evenhand.evaluation.intervals import Interval, units_of
 
 QUESTION = Question("selection")
 NEGLIGIBLE = 0.05  # about the least shift that a sample of 1,000 rows can show
-NEGLIGIBLE_TILT = (
-    0.4  # over the whole scale: the best rating is then 1.5 times as likely to be logged as the worst
-)
 
 
 def selection(log: Log) -> Finding:
@@ -82,22 +78,20 @@ def selection(log: Log) -> Finding:
 
 def _from_the_log_alone(log: Log) -> Finding:
     """It can be found, but never ruled out: people may also choose by a liking that no model foresees."""
-    size = tilt(log) if log.schema.has_ratings and log.schema.has_users else None
-    if size is None:
+    sign = direction(log) if log.schema.has_ratings and log.schema.has_users else None
+    collect = str(sample_size(log))
+    if sign is None:
         why = "The log alone cannot show how people would take to items that nobody chose for them."
-        return QUESTION.unknown(why, str(sample_size(log)))
-    negligible, (least, most) = NEGLIGIBLE_TILT / float(np.ptp(log.scale)), true_means(log, size)
-    is_found = size.low > negligible or size.high < -negligible
-    own = float(log.subsample.outcome.mean())
-    allowed = min(least, own), max(most, own)
-    sentence = "The log does not clearly show whether people mostly rate what they like."
-    if is_found:
+        return QUESTION.unknown(why, collect)
+    if sign:
+        taste, effect = ("like", "raises") if sign > 0 else ("dislike", "lowers")
+        mean = f"{figure(float(log.subsample.outcome.mean()))} {unit_of(log)}"
         sentence = (
-            f"People mostly rate what they {'like' if size.value > 0 else 'dislike'}: the log's mean is {figure(own)} "
-            f"{unit_of(log)}, and that of all items may be {figure(least, 2)} to {figure(most, 2)}. "
-            "If friends or filters also steer people, it may lie nearer to the log's."
+            f"People tend to rate what they {taste}, which {effect} the log's mean of {mean}. "
+            "Only a random sample can show by how much."
         )
-    measure = "the rise in the log chance of being rated, for each point of rating"
-    status: Literal["found", "unknown"] = "found" if is_found else "unknown"
-    finding = Finding(QUESTION.bias, status, sentence, "", str(sample_size(log)), measure, size, negligible)
-    return replace(finding, true_mean=allowed)
+        finding = Finding(QUESTION.bias, "found", sentence, collect=collect)
+    else:
+        why = "The log does not clearly show whether people tend to rate what they like."
+        finding = QUESTION.unknown(why, collect)
+    return replace(finding, true_mean=true_means(log, sign))

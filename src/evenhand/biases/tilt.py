@@ -3,6 +3,9 @@
 Suppose that a pair is rated with the chance a_user · b_item · e^(tilt · rating). Then of two held-out rows, the
 real pairing of their users and items is likelier than the swapped one by e^(tilt · Δ), where Δ is the lead of
 the real pairs' predicted ratings. The users' and items' own rates cancel.
+
+Only the sign of the fitted tilt is reported. Its size comes out several times too large in sparse logs, under
+strong selection, and where friends or filters steer people, and nothing in a log says by how much.
 """
 
 from collections.abc import Iterator
@@ -26,11 +29,14 @@ LEAST_HELD_ROWS = 200
 PARTNERS = 4  # each held row is swapped with this many others
 MOST_TILT = 20  # over the whole scale; beyond it, hardly a low rating would be logged
 RAKING_STEPS = 30
-OVERSHOOT = 1.35  # in simulations the tilt comes out up to this many times too large
+LEAST_TILT = 0.54  # over the whole scale. The fitted tilt runs high, so a smaller one may be next to nothing
 
 
-def tilt(log: Log) -> Interval | None:
-    """For each point of the scale. None if there are too few rows, or no tastes to predict."""
+def direction(log: Log) -> int | None:
+    """1 if people clearly rate what they like, −1 if what they dislike, and else 0.
+
+    None if there are too few rows, or no tastes to predict.
+    """
     folds = list(_swaps(some_users(log, 0, MOST_ROWS)))
     if not folds:
         return None
@@ -42,21 +48,22 @@ def tilt(log: Log) -> Interval | None:
     if not slope > 0.1:
         return None
     found = _conditional_logit(leads * slope, MOST_TILT / np.ptp(usual_range(outcome)))
-    return Interval(
-        found.value, min(found.low, found.low / OVERSHOOT), max(found.high, found.high / OVERSHOOT)
-    )
+    least = LEAST_TILT / float(np.ptp(log.scale))
+    return int(found.low > least) - int(found.high < -least)
 
 
-def true_means(log: Log, tilts: Interval) -> tuple[float, float]:
-    """The least and greatest mean rating of all pairs that these tilts allow.
+def true_means(log: Log, sign: int) -> tuple[float, float]:
+    """The least and greatest mean rating of all pairs that this direction allows.
 
-    Each is worked out twice: with the users and items as active as they are, and with all made equally so.
+    One end is the scale's. The other is the log's mean, with the users and items as active as they are or with
+    all made equally so, whichever allows more.
     """
-    rows, means = log.subsample, []
-    for one in (tilts.low, tilts.high):
-        weight = np.exp(-one * (rows.outcome.astype(float) - rows.outcome.mean()))
-        means += [float(np.average(rows.outcome, weights=own)) for own in (weight, _raked(rows, weight))]
-    return min(means), max(means)
+    low, high = log.scale
+    if not sign:
+        return low, high
+    rows = log.subsample
+    means = [float(np.average(rows.outcome, weights=own)) for own in (np.ones(len(rows)), _raked(rows))]
+    return (low, max(means)) if sign > 0 else (min(means), high)
 
 
 def _swaps(log: Log) -> Iterator[tuple[Floats, Floats, Floats]]:
@@ -92,8 +99,9 @@ def _conditional_logit(leads: Floats, most: float) -> Interval:
     return Interval.around(best, float(np.linalg.norm(by_row) / information)).clipped(-most, most)
 
 
-def _raked(rows: Rows, weight: Floats) -> Floats:
-    """Rescaled until every user, and every item, weighs about the same."""
+def _raked(rows: Rows) -> Floats:
+    """Weights under which every user, and every item, weighs about the same."""
+    weight = np.ones(len(rows))
     for _ in range(RAKING_STEPS):
         for side in (rows.user, rows.item):
             weight = weight / sums_by(side, weight, int(side.max()) + 1)[side]
