@@ -124,9 +124,3 @@ def test_the_corrected_auc_is_the_sum_over_pairs():
             top[group[j]] += pair * (np.sign(score[j] - score[k]) + 1) / 2
             bottom[group[j]] += pair
     assert np.allclose(ordered_pairs(group, score, clicks, examination, 4), (top, bottom))
-
-
-def test_a_part_of_a_split_can_be_split_again_with_the_same_seed():
-    train, _ = eh.split(NOISE["positives"](np.random.default_rng(0)).log, seed=0)
-    study = eh.fit(train, "neighbours", seed=0, budget=0)
-    assert study.held_out["rows"] == pytest.approx(0.2 * len(train), rel=0.15)

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -52,6 +53,7 @@ def evaluate(
     """Estimate what a model, a file of scores or a policy is really worth."""
     from evenhand.evaluation.evaluating import evaluate as estimate
     from evenhand.evaluation.evaluating import schema_of
+    from evenhand.evaluation.scoreids import UnreadQueryError
     from evenhand.model.folder import MANIFEST
     from evenhand.model.loading import load_to_answer
     from evenhand.summaries.evaluations import of_evaluation
@@ -62,20 +64,27 @@ def evaluate(
     judged = load_to_answer(model) if model else scores
     rival = load_to_answer(against) if against and (against / MANIFEST).exists() else against
     roles = o.assignments(tables.columns, "--column")
-    data = tables.without_role("score").read(schema_of(judged, rival))
-    chosen: dict[str, Any] = {"candidates": candidates, "propensity": propensity, "clip": clip, "seed": seed}
-    result = estimate(
-        judged,
-        data,
-        policy=policy,
-        metrics=metric,
-        estimators=estimator,
-        against=rival,
-        score_column=dict(roles).get("score"),
-        by=by,
-        relevant=relevant,
-        **chosen,
-    )
+    tables = tables.without_role("score")
+    chosen: dict[str, Any] = {
+        "policy": policy,
+        "metrics": metric,
+        "estimators": estimator,
+        "against": rival,
+        "score_column": dict(roles).get("score"),
+        "by": by,
+        "relevant": relevant,
+        "candidates": candidates,
+        "propensity": propensity,
+        "clip": clip,
+        "seed": seed,
+    }
+    data = tables.read(schema_of(judged, rival))
+    try:
+        result = estimate(judged, data, **chosen)
+    except UnreadQueryError as error:
+        tables = replace(tables, columns=[*(tables.columns or ()), f"list={error.column}"])
+        data = tables.read(schema_of(judged, rival))
+        result = estimate(judged, data, **chosen)
     if as_json:
         show_json({"log": data.summary(), "summary": of_evaluation(result).to_dict()} | result.to_dict())
     else:
@@ -101,7 +110,7 @@ def evaluate(
 
 def _show(estimates: Sequence[Estimate], best: Sequence[Estimate]) -> None:
     def row(one: Estimate) -> list[Any]:
-        evidence = f"{one.evidence}, TRAINING ROWS" if one.held_out is False else one.evidence
+        evidence = f"{one.grounds}, TRAINING ROWS" if one.held_out is False else one.grounds
         figures: list[Any] = [one.metric, one.estimator, one, f"{one.effective_sample_size:,.0f}", evidence]
         if sliced:
             figures.insert(0, one.cohort)

@@ -86,8 +86,8 @@ class Model(ModelParts):
         Args:
             users: One id or several.
             k: The most items for each user. Fewer come back if fewer are left.
-            candidates: Item ids to choose among, or a table of item and perhaps user and features. For a model
-                with no users, the table may have the column of lists instead, and so does the result.
+            candidates: Item ids to choose among, or a table of item and perhaps user and features. In a table
+                with a column of queries or lists, each of those gets a list of its own, and the result has that column.
             exclude: Item ids to leave out, or a table of item and perhaps user.
             where: The wanted values of columns of the item table, such as {"genres": "Comedy", "price": "<20"}.
             history: Items just picked, oldest first. They inform the list and stay out of it. It needs no user.

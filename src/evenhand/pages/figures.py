@@ -110,9 +110,9 @@ def of_evaluation(result: Evaluation) -> Iterator[Chart]:
 
 
 def _estimate_label(one: Estimate) -> str:
-    """Weights may come from the random sample, while the rows that they weigh are the log's."""
-    is_on_sample = one.evidence == "random sample" and one.estimator in ("direct", "position")
-    return one.estimator + (", random rows" if is_on_sample else ", training rows" * (one.held_out is False))
+    if one.held_out is False:
+        return f"{one.estimator}, training {'rows' if one.source == 'log' else 'sample'}"
+    return f"{one.estimator}, random rows" if one.source == "random sample" else one.estimator
 
 
 def of_plan(plan: Plan) -> Iterator[Chart]:

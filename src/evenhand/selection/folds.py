@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats, Ints, Mask
+from evenhand.arrays import Ints, Mask
 from evenhand.data.csr import CSRIndex
 from evenhand.data.log import Log
 from evenhand.data.overlap import without_pairs
@@ -22,7 +22,6 @@ SAMPLE_FOLDS = 3  # few, since each is another fit of the whole log
 LOG_FOLDS = 10  # many, so that each fit sees nearly as many rows as the final one
 ITEM_FOLDS = 4  # every row is held out, since a search log has far fewer queries than rows
 HELD_SHARE = 0.2  # where there is only one fold
-MISSING_DRAWS = 0.01  # a smaller gap at an end is chance
 MOST_LATEST = 10  # of a user's rows: lists are for what comes next, not for the months after
 MOST_LISTED_USERS = 4000  # their lists tell apart recalls that differ by a few percent
 # If leaving out all pairs of the sample keeps this share of the log, one fit can serve all its folds.
@@ -70,7 +69,7 @@ def log_folds(data: PreparedLog, seed: int, *, for_lists: bool) -> tuple[Rows, l
     log = data.log.local()
     if log.anonymous and (log.schema.features or (log.item_profiles and data.has_new_items)):
         return _unseen_item_folds(data, seed)
-    draws = _spread_out(split_draws(log, log.rows, seed))
+    draws = split_draws(log, log.rows, seed)
     latest = _latest(log, MOST_LATEST if for_lists else len(log))
     if holds_out_new_items(data):
         latest = last_period(log.rows, HELD_SHARE)
@@ -101,15 +100,6 @@ def log_folds(data: PreparedLog, seed: int, *, for_lists: bool) -> tuple[Rows, l
         apart = without_pairs(rest, held)
         rest = apart if apart is not None and len(apart) >= len(rest) / 4 else rest
     return held, [Fold(data.part(rest), np.arange(len(held)))] if len(held) and len(rest) else []
-
-
-def _spread_out(draws: Floats) -> Floats:
-    """Over all of [0, 1). In a part that `split` made with the same seed, the low or the high draws are missing."""
-    low = draws.min()
-    high = draws.max()
-    if low < MISSING_DRAWS and high > 1 - MISSING_DRAWS:
-        return draws
-    return (draws - low) / (high - low + 1e-9)
 
 
 def holds_out_new_items(data: PreparedLog) -> bool:

@@ -1,60 +1,55 @@
 """An evaluation, in plain words."""
 
 from evenhand.errors import figure
-from evenhand.evaluation.metric import Metric
+from evenhand.evaluation.claims import Claim
 from evenhand.evaluation.results import Estimate, Evaluation
 from evenhand.summaries.summary import Summary
-from evenhand.summaries.terms import EVIDENCE, metric_in_words
+from evenhand.summaries.terms import metric_in_words, rows_in_words
 
 
 def of_evaluation(result: Evaluation) -> Summary:
-    source, best = result.provenance, result.get(result.estimates[0].metric)
+    source = result.provenance
+    best = result.get(result.leading_metric)
     finding = (
         f"On {source.name}, {best.metric} is {figure(best.value)}, which is {metric_in_words(best.metric)}."
     )
-    same = (best.metric, best.estimator, best.evidence)
-    difference = next(
-        (one for one in result.differences if (one.metric, one.estimator, one.evidence) == same), None
-    )
-    size = (
-        _against_rival(best, difference)
-        if difference
-        else "That figure alone does not say whether it is good, so set it beside a rival's."
-    )
+    claim = next((claim for claim in result.claims if claim.metric == best.metric), None)
+    size = "That figure alone does not say whether it is good, so set it beside a rival's."
+    if claim is not None:
+        size = _against_rival(claim)
+    return Summary(finding, size, *_trust_and_next_step(result, best), claims=result.claims)
+
+
+def _trust_and_next_step(result: Evaluation, best: Estimate) -> tuple[str, str, str]:
+    source = result.provenance
     reach = f"The true figure is likely {figure(best.low)} to {figure(best.high)}"
     if best.held_out is False:
-        trust = f"{reach}, but the model was trained on these rows, so it will do worse on new ones."
-        return Summary(
-            finding,
-            size,
-            trust,
+        return (
+            f"On these rows it is likely {figure(best.low)} to {figure(best.high)}, but the model was trained on "
+            "them, so it will do worse on new ones.",
             "Evaluate newer rows. Until you have some, go by the report of a full fit, which keeps rows back.",
             source.fit(),
         )
-    if best.evidence in ("random sample", "logged propensities"):
-        trust = f"{reach}, going by {EVIDENCE[best.evidence]}, which is a fair test."
-        return Summary(
-            finding, size, trust, "See whether a fresh fit of these rows does better.", source.fit()
+    grounds = f"{reach}, going by {rows_in_words(best.source, best.evidence)}"
+    if best.source == "random sample" or best.evidence == "logged propensities":
+        return (
+            f"{grounds}, which is a fair test.",
+            "See whether a fresh fit of these rows does better.",
+            source.fit(),
         )
-    trust = f"{reach}, going by {EVIDENCE[best.evidence]}, so the log's biases may have moved it further."
-    return Summary(
-        finding,
-        size,
-        trust,
-        "Random rows would make it a fair test. This lists the pairs to ask about.",
+    return (
+        f"{grounds}, so the log's biases may have moved it further.",
+        "Random rows that the model has not seen would make it a fair test. This lists the pairs to ask about.",
         source.sample(),
     )
 
 
-def _against_rival(best: Estimate, difference: Estimate) -> str:
-    is_error, theirs = (
-        best.metric != "value" and Metric.named(best.metric).is_error,
-        best.value - difference.value,
-    )
-    if difference.held_out is False:
-        return f"The rival gets {figure(theirs)}, but that is no fair comparison."
-    if difference.low <= 0 <= difference.high:
-        return f"The rival gets {figure(theirs)}, and the difference may be chance."
-    is_better = abs(best.value) < abs(theirs) if is_error else difference.value > 0
-    share = f", by {abs(difference.value / theirs):.1%}" if theirs else ""
-    return f"That is clearly {'better' if is_better else 'worse'} than the rival's {figure(theirs)}{share}."
+def _against_rival(claim: Claim) -> str:
+    rival = "the logged order" if claim.against == "logged order" else "the rival"
+    theirs = figure(claim.rival_value)
+    if claim.held_out is False:
+        return f"{rival.capitalize()} gets {theirs}, but that is no fair comparison."
+    if claim.verdict == "unsure":
+        return f"{rival.capitalize()} gets {theirs}, and these rows cannot say which is better."
+    share = f", by {abs(claim.gain.value / claim.rival_value):.1%}" if claim.rival_value else ""
+    return f"That is clearly {claim.verdict} than {rival}'s {theirs}{share}."

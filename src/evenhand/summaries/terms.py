@@ -81,6 +81,13 @@ def method_in_words(name: str) -> str:
     return METHODS.get(name, f"the method {name}")
 
 
+def rows_in_words(source: str, evidence: str) -> str:
+    """`source` says which rows were measured, and `evidence` where any weights of theirs come from."""
+    if source == "log" and evidence == "random sample":
+        return "logged rows, weighted to match the random sample"
+    return EVIDENCE[evidence]
+
+
 def metric_in_words(name: str) -> str:
     if name in _OTHER_FIGURES:
         return _OTHER_FIGURES[name]
