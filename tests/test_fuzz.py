@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import evenhand as eh
-from evenhand.model import folder
+from evenhand.model.storage import folder
 
 LOG = b"user,item,rating,position,propensity,time\na,x,4,1,0.5,2024-01-31 10:00\n"
 LOG += b"b,y,2.5,2,0.1,2024-02-01 09:00\na,y,1,1,1,2024-02-02 09:00\n"

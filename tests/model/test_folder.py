@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import evenhand as eh
-from evenhand.model import folder
+from evenhand.model.storage import folder
 
 LOG = {"user": [1, 1, 2, 2, 3], "item": [1, 2, 1, 3, 2], "rating": [5, 1, 4, 2, 3]}
 

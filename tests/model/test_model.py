@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import evenhand as eh
-from evenhand.model.link import Link
+from evenhand.scoring.link import Link
 
 
 @pytest.fixture(scope="module")

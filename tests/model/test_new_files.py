@@ -11,7 +11,7 @@ import pytest
 
 import evenhand as eh
 from evenhand.io import writing
-from evenhand.model import folder
+from evenhand.model.storage import folder
 from evenhand.serve.store import Store
 
 LOG = pl.DataFrame({"user": [1, 1, 2, 2, 3], "item": [1, 2, 1, 3, 2], "rating": [5, 1, 4, 2, 3]})

@@ -20,7 +20,7 @@ def demo(
     from evenhand import worlds
     from evenhand.data.provenance import Provenance, unused
     from evenhand.methods.factor.naive import Naive
-    from evenhand.model.folder import check_target
+    from evenhand.model.storage.folder import check_target
     from evenhand.pages.reporting import Simulation
     from evenhand.selection.fitting import fit
     from evenhand.summaries.studies import of_study

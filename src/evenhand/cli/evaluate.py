@@ -54,8 +54,8 @@ def evaluate(
     from evenhand.evaluation.evaluating import evaluate as estimate
     from evenhand.evaluation.evaluating import schema_of
     from evenhand.evaluation.scoreids import UnreadQueryError
-    from evenhand.model.folder import MANIFEST
     from evenhand.model.loading import load_to_answer
+    from evenhand.model.storage.folder import MANIFEST
     from evenhand.summaries.evaluations import of_evaluation
     from evenhand.summaries.terms import ESTIMATORS, INTERVAL, metric_explained
 

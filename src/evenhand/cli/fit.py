@@ -39,7 +39,7 @@ def fit(
 ) -> None:
     """Train a debiased model, and compare it with the naive fit."""
     from evenhand.cluster.session import on_cluster
-    from evenhand.model.folder import check_target
+    from evenhand.model.storage.folder import check_target
     from evenhand.selection.fitting import fit_with
     from evenhand.summaries.studies import of_study
 

@@ -74,7 +74,7 @@ def _inputs(given: dict[str, Any]) -> Iterator[Path]:
 
 def _files_written(command: str, out: Path) -> list[Path]:
     if command == "export":
-        from evenhand.model.exporting import exported_files
+        from evenhand.model.storage.exporting import exported_files
 
         return exported_files(out)
     return [out, *(out / name for name in _FILES_IN_FOLDER.get(command, ()))]

@@ -96,8 +96,8 @@ def export(
     as_json: o.Json = False,
 ) -> None:
     """Write the serving part as ONNX, or the factors for a vector index."""
-    from evenhand.model import exporting
     from evenhand.model.loading import load_to_answer
+    from evenhand.model.storage import exporting
 
     files = exporting.export(load_to_answer(model), out)
     show_json({"files": files}) if as_json else remark(f"Wrote {' and '.join(map(str, files))}.")

@@ -27,8 +27,8 @@ def update(
 ) -> None:
     """Add new rows, users and items to a model, and say whether a full fit is due."""
     from evenhand.io.table import is_empty
-    from evenhand.model.folder import check_target
     from evenhand.model.loading import load
+    from evenhand.model.storage.folder import check_target
     from evenhand.model.updating import memory_of
     from evenhand.summaries.studies import of_study
 

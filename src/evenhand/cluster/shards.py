@@ -18,12 +18,12 @@ import numpy as np
 from evenhand.arrays import Ints, Mask
 from evenhand.cluster.executor import ENDED, RayExecutor, fetch, session, submit
 from evenhand.data.log import SUBSAMPLE_ROWS, BaseLog, Log, Result, ShardedLog
+from evenhand.data.repeats import without_repeats
 from evenhand.data.rows import Rows
 from evenhand.errors import InputError
 from evenhand.io.frames import Source
 from evenhand.io.reader import Reader, encoded, finished
 from evenhand.io.records import Records
-from evenhand.io.repeats import without_repeats
 
 ROWS_PER_PART = 4_000_000  # about 100 MB, which a worker holds with ease
 

@@ -8,7 +8,7 @@ import polars as pl
 from evenhand.arrays import Floats, Ints
 from evenhand.data.csr import CSRIndex
 from evenhand.data.rows import Rows
-from evenhand.model.batch import BatchScorer, Queries
+from evenhand.scoring.batch import BatchScorer, Queries
 
 LISTED_AT_ONCE = 1_000_000  # slots; bounds the memory of one batch
 

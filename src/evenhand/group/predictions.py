@@ -10,8 +10,8 @@ from evenhand.data.vocabulary import Vocabulary
 from evenhand.errors import InputError, unknown_name
 from evenhand.group.preferences import Preferences
 from evenhand.io.pairs import id_list
-from evenhand.model.capabilities import HasUncertainty, require
 from evenhand.model.model import Model
+from evenhand.scoring.capabilities import HasUncertainty, require
 
 Seen: TypeAlias = Literal["anyone", "everyone", "keep"]
 NEWCOMER_ROWS = 5  # with fewer, a member's tastes are mostly the prior's

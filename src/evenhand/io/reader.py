@@ -12,6 +12,7 @@ from evenhand.data.feature_types import feature_types
 from evenhand.data.log import AnyLog, Log
 from evenhand.data.overlap import with_marked_rows
 from evenhand.data.provenance import Provenance
+from evenhand.data.repeats import event_prints, without_repeats
 from evenhand.data.rows import Rows
 from evenhand.data.schema import Feedback, Schema
 from evenhand.data.vocabulary import Vocabulary
@@ -24,7 +25,6 @@ from evenhand.io.matrices import as_rows
 from evenhand.io.outcomes import meaning, outcomes_of, stray_ratings, with_rows_set_aside
 from evenhand.io.profiles import ProfileTable, read_profiles
 from evenhand.io.records import UNRATED, Records, loss_notes, read_records
-from evenhand.io.repeats import event_prints, without_repeats
 from evenhand.io.roles import LOG_ROLES, Roles, matches
 from evenhand.io.table import Table, open_table
 from evenhand.io.text import reading_text_as, text_format

@@ -1,5 +1,1 @@
-"""The contract of a method and its scorer, and what every fitted model shares."""
-
-from evenhand.model import capabilities
-
-__all__ = ["capabilities"]
+"""A method, the model that it makes, and the lists that a model gives."""

@@ -18,14 +18,14 @@ from evenhand.data.log import Log
 from evenhand.data.profiles import Profiles
 from evenhand.kernels.solver.grid import Side
 from evenhand.kernels.solver.losses import sigmoid
-from evenhand.model.batch import BatchScorer, Queries, table_of
-from evenhand.model.calibration import rising_fit
-from evenhand.model.capabilities import HasFactors, require
 from evenhand.model.parts import ModelParts
 from evenhand.model.prepared import PreparedLog
-from evenhand.model.registry import method_class, restored_scorer, saved_scorer
-from evenhand.model.reordering import Reordered
-from evenhand.model.scorer import State
+from evenhand.scoring.batch import BatchScorer, Queries, table_of
+from evenhand.scoring.calibration import rising_fit
+from evenhand.scoring.capabilities import HasFactors, require
+from evenhand.scoring.registry import method_class, restored_scorer, saved_scorer
+from evenhand.scoring.reordering import Reordered
+from evenhand.scoring.scorer import State
 
 LEAST_SLOPE = 0.3  # for a deviation of merit, so that a few clicks cannot overturn the model's order
 FACTORS = 14

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.errors import InputError
-from evenhand.model import folder
 from evenhand.model.model import Model
-from evenhand.model.registry import OwnCode, using
-from evenhand.model.saving import from_saved
+from evenhand.model.storage import folder
+from evenhand.model.storage.saving import from_saved
+from evenhand.scoring.registry import OwnCode, using
 
 
 def load(path: str | PathLike[str], *, backbone: Any = None, classes: Sequence[type] = ()) -> Model:

@@ -12,12 +12,12 @@ import polars as pl
 from evenhand.arrays import Ints, Mask
 from evenhand.data.csr import among, pair_keys
 from evenhand.data.log import Log
+from evenhand.data.repeats import event_prints, without_repeats
 from evenhand.data.rows import Rows, scrambled
 from evenhand.data.schema import Schema
 from evenhand.data.social import Graph
 from evenhand.data.vocabulary import Vocabulary
 from evenhand.errors import InputError
-from evenhand.io.repeats import event_prints, without_repeats
 from evenhand.model.memory import Kept
 
 

@@ -13,13 +13,13 @@ from evenhand.data.schema import Feedback
 from evenhand.errors import InputError
 from evenhand.io.frames import Source
 from evenhand.io.reading import as_any_log
-from evenhand.model.batch import BatchScorer, in_batches
 from evenhand.model.blueprint import Blueprint
-from evenhand.model.combined import calibrated
+from evenhand.model.calibrating import calibrated
 from evenhand.model.model import Model
 from evenhand.model.prepared import PreparedLog
-from evenhand.model.registry import DEFINED_METHODS, method_class
-from evenhand.model.scorer import Scorer
+from evenhand.scoring.batch import BatchScorer, in_batches
+from evenhand.scoring.registry import DEFINED_METHODS, method_class
+from evenhand.scoring.scorer import Scorer
 from evenhand.settings import Settings
 
 

@@ -22,19 +22,20 @@ from evenhand.io.pairs import id_list
 from evenhand.io.reader import Reader
 from evenhand.io.roles import Roles
 from evenhand.io.table import is_empty
-from evenhand.model import folder, newcomers
-from evenhand.model.batch import BatchScorer
+from evenhand.model import newcomers
 from evenhand.model.blueprint import Blueprint
-from evenhand.model.capabilities import HasHabits, HasSocialPart, HasUncertainty, require
 from evenhand.model.drift import Drift
 from evenhand.model.history import History
 from evenhand.model.memory import Memory
 from evenhand.model.parts import About, ModelParts
 from evenhand.model.ranking import ListRequest
-from evenhand.model.reordering import LessDisliked
-from evenhand.model.saving import as_saved
+from evenhand.model.storage import folder
+from evenhand.model.storage.saving import as_saved
 from evenhand.model.updating import memory_of, updated, with_tables
 from evenhand.rerank.reranking import Reranking
+from evenhand.scoring.batch import BatchScorer
+from evenhand.scoring.capabilities import HasHabits, HasSocialPart, HasUncertainty, require
+from evenhand.scoring.reordering import LessDisliked
 
 
 class Model(ModelParts):

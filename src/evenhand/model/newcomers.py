@@ -19,11 +19,11 @@ from evenhand.io.pairs import Pairs
 from evenhand.io.profiles import read_profiles
 from evenhand.io.roles import Roles
 from evenhand.kernels.solver.grid import ITEMS, SIDE_NAMES, SIDES, USERS, Side
-from evenhand.model.capabilities import FoldsIn, require
 from evenhand.model.history import fingerprints, seen_among
 from evenhand.model.memory import Kept
 from evenhand.model.merging import merged
 from evenhand.model.parts import AnyModel
+from evenhand.scoring.capabilities import FoldsIn, require
 
 
 def with_profiles(model: AnyModel, users: Source | None, items: Source | None) -> AnyModel:

@@ -22,11 +22,11 @@ from evenhand.io.frames import Source
 from evenhand.io.pairs import Pairs, read_pairs
 from evenhand.io.reader import Reader
 from evenhand.io.roles import Roles
-from evenhand.model.batch import BatchScorer, Queries
 from evenhand.model.blueprint import Blueprint
 from evenhand.model.drift import Drift
 from evenhand.model.history import History
 from evenhand.model.memory import Kept, Memory
+from evenhand.scoring.batch import BatchScorer, Queries
 
 
 class About(BaseModel, frozen=True):

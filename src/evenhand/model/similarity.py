@@ -8,8 +8,8 @@ import polars as pl
 from evenhand.arrays import Floats, Ints
 from evenhand.errors import DataWarning, InputError, listing
 from evenhand.kernels.topk import Catalogue
-from evenhand.model.capabilities import FindsSimilar, HasItemVectors, require
 from evenhand.model.parts import ModelParts, check_k
+from evenhand.scoring.capabilities import FindsSimilar, HasItemVectors, require
 
 
 def similar_items(model: ModelParts, ids: pl.Series, k: int) -> pl.DataFrame:

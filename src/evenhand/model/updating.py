@@ -10,16 +10,14 @@ import numpy as np
 from evenhand.arrays import Floats
 from evenhand.data.log import Log
 from evenhand.data.overlap import apart_from_sample
+from evenhand.data.repeats import without_repeats
 from evenhand.data.rows import Rows
 from evenhand.data.vocabulary import Vocabulary
 from evenhand.errors import InputError
 from evenhand.io.frames import Source
 from evenhand.io.profiles import read_profiles
-from evenhand.io.repeats import without_repeats
 from evenhand.io.roles import Roles
 from evenhand.kernels.solver.grid import ITEMS, SIDE_NAMES, SIDES, USERS
-from evenhand.model.batch import BatchScorer
-from evenhand.model.capabilities import FoldsIn, Learns, require
 from evenhand.model.clicks import WithClicks
 from evenhand.model.drift import LEAST_ROWS, Drift
 from evenhand.model.history import History, seen_in
@@ -28,8 +26,10 @@ from evenhand.model.merging import Merged, fingerprint, merged, recoded
 from evenhand.model.newcomers import with_ids_of, with_side
 from evenhand.model.parts import AnyModel, ModelParts
 from evenhand.model.prepared import PreparedLog
-from evenhand.model.reordering import LessDisliked
 from evenhand.model.visitors import outcome_of_a_pick
+from evenhand.scoring.batch import BatchScorer
+from evenhand.scoring.capabilities import FoldsIn, Learns, require
+from evenhand.scoring.reordering import LessDisliked
 
 QUICK_ROWS = 200_000  # a smaller log is always fitted again from scratch, which takes about a second
 MOST_STALE = 0.05  # and so is a larger one, once it has grown by this share since it last was

@@ -11,9 +11,9 @@ from evenhand.data.rows import Rows
 from evenhand.data.schema import Schema
 from evenhand.data.vocabulary import Vocabulary
 from evenhand.kernels.solver.grid import USERS
-from evenhand.model.capabilities import FoldsIn, Learns, require
 from evenhand.model.newcomers import only_users
 from evenhand.model.parts import AnyModel
+from evenhand.scoring.capabilities import FoldsIn, Learns, require
 
 
 def outcome_of_a_pick(schema: Schema) -> float:

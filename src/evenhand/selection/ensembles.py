@@ -12,8 +12,8 @@ import numpy as np
 
 from evenhand.arrays import Floats, Mask
 from evenhand.evaluation.intervals import Tally
-from evenhand.model import calibration
-from evenhand.model.link import Link
+from evenhand.scoring import calibration
+from evenhand.scoring.link import Link
 from evenhand.selection.pool import Pool
 from evenhand.selection.trials import Trial
 from evenhand.selection.validation import Validation

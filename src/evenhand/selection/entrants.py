@@ -15,7 +15,7 @@ from evenhand.methods.neighbours.neighbours import Neighbours
 from evenhand.methods.neighbours.popular import Popular
 from evenhand.model.method import Method, as_method
 from evenhand.model.prepared import PreparedLog
-from evenhand.model.registry import methods
+from evenhand.scoring.registry import methods
 
 MethodChoice: TypeAlias = str | Method | Sequence[str | Method]
 

@@ -21,13 +21,13 @@ from evenhand.io.reading import as_any_log
 from evenhand.methods.compose.choice import LikingAndChoice
 from evenhand.methods.factor.naive import Naive
 from evenhand.methods.neighbours.neighbours import Neighbours
-from evenhand.model.batch import BatchScorer
 from evenhand.model.blueprint import Blueprint
-from evenhand.model.combined import calibrated
+from evenhand.model.calibrating import calibrated
 from evenhand.model.method import learns_from_sample, plain_fit, refuse_no_clicks
 from evenhand.model.model import Model
 from evenhand.model.prepared import PreparedLog
 from evenhand.rerank.reranking import Reranking
+from evenhand.scoring.batch import BatchScorer
 from evenhand.selection.choosing import MODEL, ModelSelection
 from evenhand.selection.entrants import NEIGHBOURS, Entrants, MethodChoice
 from evenhand.selection.folds import holds_out_new_items

@@ -15,10 +15,10 @@ from evenhand.evaluation.claims import Against, Claim
 from evenhand.evaluation.intervals import Interval
 from evenhand.evaluation.metric import Metric
 from evenhand.methods.compose.choice import LikingAndChoice, Merit
-from evenhand.model.batch import BatchScorer
 from evenhand.model.prepared import PreparedLog
 from evenhand.progress import listening
 from evenhand.rerank.reranking import Reranking
+from evenhand.scoring.batch import BatchScorer
 from evenhand.selection.choosing import MODEL, ModelSelection
 from evenhand.selection.ensembles import Ensemble
 from evenhand.selection.entrants import NEIGHBOURS, POPULAR

@@ -13,12 +13,12 @@ from evenhand.errors import InputError
 from evenhand.methods.compose.choice import LikingAndChoice, Merit
 from evenhand.methods.neighbours.neighbours import Neighbours
 from evenhand.methods.neighbours.popular import Popular
-from evenhand.model.batch import BatchScorer, Queries
 from evenhand.model.blueprint import Blueprint
 from evenhand.model.history import seen_in
 from evenhand.model.method import fitted_scorer
 from evenhand.model.model import Model
 from evenhand.model.prepared import PreparedLog
+from evenhand.scoring.batch import BatchScorer, Queries
 from evenhand.selection.choosing import ModelSelection
 from evenhand.selection.entrants import NEIGHBOURS, POPULAR, RIVAL, Entrants
 from evenhand.selection.validation import Validation

@@ -9,7 +9,7 @@ import numpy as np
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.csr import pair_keys
-from evenhand.model.batch import BatchScorer, pool_depth
+from evenhand.scoring.batch import BatchScorer, pool_depth
 from evenhand.selection.folds import Fold
 from evenhand.selection.validation import Validation
 

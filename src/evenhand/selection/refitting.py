@@ -1,10 +1,10 @@
 """From a chosen ensemble of trials to one scorer, fitted on other rows than the trials were."""
 
-from evenhand.model.batch import BatchScorer
 from evenhand.model.blueprint import Blueprint
-from evenhand.model.combined import combine
 from evenhand.model.method import Method, fitted_scorer
 from evenhand.model.prepared import PreparedLog
+from evenhand.scoring.batch import BatchScorer
+from evenhand.scoring.combined import combine
 from evenhand.selection.choosing import ModelSelection
 from evenhand.selection.entrants import POPULAR
 from evenhand.selection.trials import Trial

@@ -9,10 +9,10 @@ import polars as pl
 
 from evenhand.arrays import Floats
 from evenhand.evaluation.toplists import ranks_in
-from evenhand.model.batch import BatchScorer
 from evenhand.model.blueprint import Blueprint
 from evenhand.model.model import Model
 from evenhand.rerank.reranking import Reranking
+from evenhand.scoring.batch import BatchScorer
 from evenhand.selection.folds import Fold
 from evenhand.selection.ordering import K
 from evenhand.selection.validation import Validation

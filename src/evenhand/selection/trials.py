@@ -11,12 +11,12 @@ import numpy as np
 from evenhand.arrays import Floats
 from evenhand.evaluation.intervals import Tally
 from evenhand.evaluation.toplists import ranks_in_table
-from evenhand.model.batch import BatchScorer
-from evenhand.model.capabilities import HasFactors, require
-from evenhand.model.link import Link
 from evenhand.model.method import Method, fitted_scorer, learns_from_sample
 from evenhand.model.prepared import PreparedLog
 from evenhand.progress import listening
+from evenhand.scoring.batch import BatchScorer
+from evenhand.scoring.capabilities import HasFactors, require
+from evenhand.scoring.link import Link
 from evenhand.selection.folds import Fold
 from evenhand.selection.pool import Top
 from evenhand.selection.validation import Validation

@@ -15,9 +15,9 @@ from evenhand.errors import InputError
 from evenhand.evaluation.intervals import Interval, Tally, units_of
 from evenhand.evaluation.metric import Metric, Scored
 from evenhand.evaluation.toplists import covered_items, ranks_in_table
-from evenhand.model.batch import BatchScorer, Queries
 from evenhand.model.prepared import PreparedLog
 from evenhand.propensity import Evidence, effective_size
+from evenhand.scoring.batch import BatchScorer, Queries
 from evenhand.selection.folds import Fold, holds_out_new_items, log_folds, sample_folds
 
 HIGH_RECALL = 0.8

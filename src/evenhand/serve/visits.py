@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenhand.arrays import Floats, Ints
-from evenhand.model.capabilities import FoldsIn
 from evenhand.model.model import Model
 from evenhand.model.parts import AnyModel
 from evenhand.model.visitors import outcome_of_a_pick, with_visits
+from evenhand.scoring.capabilities import FoldsIn
 from evenhand.serve.activity import Activity
 from evenhand.serve.scales import Scale
 

@@ -5,10 +5,10 @@ from pydantic import Field, InstanceOf, field_serializer
 
 from evenhand.data.log import BaseLog
 from evenhand.errors import InputError
-from evenhand.model.combined import combine
 from evenhand.model.method import Method, fitted_scorer, learns_from_sample
 from evenhand.model.prepared import PreparedLog
-from evenhand.model.scorer import Scorer
+from evenhand.scoring.combined import combine
+from evenhand.scoring.scorer import Scorer
 
 
 class Average(Method):

@@ -17,11 +17,11 @@ from evenhand.data.levels import usual_range
 from evenhand.data.rows import Rows
 from evenhand.data.schema import least_relevant
 from evenhand.kernels.solver.grid import Side
-from evenhand.model.batch import BatchScorer, Queries
-from evenhand.model.capabilities import FindsSimilar, Learns, require
-from evenhand.model.registry import restored_scorer, saved_scorer
-from evenhand.model.reordering import Reordered
-from evenhand.model.scorer import State
+from evenhand.scoring.batch import BatchScorer, Queries
+from evenhand.scoring.capabilities import FindsSimilar, Learns, require
+from evenhand.scoring.registry import restored_scorer, saved_scorer
+from evenhand.scoring.reordering import Reordered
+from evenhand.scoring.scorer import State
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,12 @@ from evenhand.data.log import BaseLog
 from evenhand.data.rows import Rows
 from evenhand.errors import InputError
 from evenhand.kernels.solver.grid import Side
-from evenhand.model.batch import PAIRS_AT_ONCE, BatchScorer, Queries, best_of_pool
-from evenhand.model.capabilities import FindsSimilar, FoldsIn, HasItemVectors, Learns, require
 from evenhand.model.method import Method, as_method, fitted_scorer, learns_from_sample
 from evenhand.model.prepared import PreparedLog
-from evenhand.model.registry import restored_scorer, saved_scorer
-from evenhand.model.scorer import Scorer, State
+from evenhand.scoring.batch import PAIRS_AT_ONCE, BatchScorer, Queries, best_of_pool
+from evenhand.scoring.capabilities import FindsSimilar, FoldsIn, HasItemVectors, Learns, require
+from evenhand.scoring.registry import restored_scorer, saved_scorer
+from evenhand.scoring.scorer import Scorer, State
 
 DEPTH = 500
 

@@ -18,9 +18,9 @@ from evenhand.methods.factor.risks import (
     IMPUTED_CAUTION,
 )
 from evenhand.methods.factor.scorer import FactorScorer
-from evenhand.model.link import Link
 from evenhand.model.prepared import PreparedLog
-from evenhand.model.registry import register
+from evenhand.scoring.link import Link
+from evenhand.scoring.registry import register
 
 HELD_OUT_SHARE = 0.25  # of the random sample, to say when to stop
 STARTS = (0.02, 0.25, 1.5)  # a one-sweep gradient is short-sighted, so it starts from the best of these

@@ -18,7 +18,7 @@ from evenhand.kernels.solver.losses import Loss
 from evenhand.kernels.solver.risk import AllPairs, Risk
 from evenhand.kernels.solver.solver import Solver
 from evenhand.kernels.solver.sweep import Moments, free_columns, products
-from evenhand.model.sharing import item_property, with_same_items
+from evenhand.scoring.sharing import item_property, with_same_items
 
 TYPICAL_ROWS = 5000
 

@@ -14,8 +14,8 @@ from evenhand.kernels.solver.risk import Risk
 from evenhand.kernels.solver.solver import Solver, noise_edge
 from evenhand.methods.factor.factors import Factors
 from evenhand.methods.factor.scorer import FactorScorer
-from evenhand.model.link import Link
 from evenhand.model.prepared import PreparedLog
+from evenhand.scoring.link import Link
 
 POSITIVE_BIAS_PRECISION = 1000  # popularity multiplies a user's rate, which factors can say and a bias cannot
 LEAST_WARM_ROWS = 50_000  # a smaller fit is quick anyway, and a shared start would make its trials too alike

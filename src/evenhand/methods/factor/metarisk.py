@@ -22,8 +22,8 @@ from evenhand.kernels.solver.adjoint import Terms, scattered
 from evenhand.kernels.solver.grid import SIDE_NAMES
 from evenhand.kernels.solver.losses import logit, sigmoid
 from evenhand.kernels.solver.sweep import products
-from evenhand.model.calibration import on_unit_scale, rising_fit
 from evenhand.propensity.logistic import offsets
+from evenhand.scoring.calibration import on_unit_scale, rising_fit
 
 Parameters: TypeAlias = dict[str, Floats]
 PER_ID = ("weight_user", "weight_item", "pairs_user", "pairs_item")

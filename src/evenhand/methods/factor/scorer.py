@@ -18,11 +18,11 @@ from evenhand.kernels.dense_topk import best_in_table
 from evenhand.kernels.solver.grid import ITEMS, USERS, Side
 from evenhand.kernels.solver.sweep import products
 from evenhand.methods.factor.factors import Factors, Recipe
-from evenhand.model.batch import BatchScorer, Queries
-from evenhand.model.capabilities import HasSocialPart
-from evenhand.model.link import Link
-from evenhand.model.scorer import State
-from evenhand.model.sharing import item_cache, item_property, with_same_items
+from evenhand.scoring.batch import BatchScorer, Queries
+from evenhand.scoring.capabilities import HasSocialPart
+from evenhand.scoring.link import Link
+from evenhand.scoring.scorer import State
+from evenhand.scoring.sharing import item_cache, item_property, with_same_items
 
 MOST_CATALOGUES = 32
 FEW_USERS = 8  # for so few, loading the kernel and packing the items would cost more than it saves
@@ -135,7 +135,7 @@ class FactorScorer(BatchScorer):
         return self.vectors[USERS][:-1], self.vectors[ITEMS][:-1]
 
     def write_onnx(self, path: Path) -> dict[str, Any]:
-        from evenhand.model.onnx_graph import write_graph
+        from evenhand.scoring.onnx_graph import write_graph
 
         write_graph(self.vectors, self.link, path)
         return {}

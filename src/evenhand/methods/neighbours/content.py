@@ -17,7 +17,7 @@ from evenhand.data.csr import WeightedCSR
 from evenhand.data.features import Encoder
 from evenhand.data.profiles import Profiles
 from evenhand.model.prepared import PreparedLog
-from evenhand.model.scorer import State
+from evenhand.scoring.scorer import State
 
 DIRECTIONS = 64
 RIDGE = 8.0  # in items' worth. For new films, anything from 5 to 20 does about as well

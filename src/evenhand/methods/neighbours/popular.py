@@ -14,10 +14,10 @@ from evenhand.methods.neighbours.content import content_of
 from evenhand.methods.neighbours.graphs import Edges
 from evenhand.methods.neighbours.picks import has_times, pick_weights, picks_of
 from evenhand.methods.neighbours.scorer import NeighbourScorer
-from evenhand.model.link import Link
 from evenhand.model.method import Method
 from evenhand.model.prepared import PreparedLog
-from evenhand.model.registry import register
+from evenhand.scoring.link import Link
+from evenhand.scoring.registry import register
 
 LINK_POINTS = 33
 TIEBREAK = 1e-3  # of the plain counts, to order the items that are neither recent nor in the sample

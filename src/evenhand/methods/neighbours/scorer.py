@@ -19,10 +19,10 @@ from evenhand.kernels.solver.sweep import products
 from evenhand.methods.neighbours.content import Content
 from evenhand.methods.neighbours.graphs import Edges
 from evenhand.methods.neighbours.picks import faded, picks_among
-from evenhand.model.batch import BatchScorer, Queries
-from evenhand.model.link import Link
-from evenhand.model.scorer import State
-from evenhand.model.sharing import item_property, with_same_items
+from evenhand.scoring.batch import BatchScorer, Queries
+from evenhand.scoring.link import Link
+from evenhand.scoring.scorer import State
+from evenhand.scoring.sharing import item_property, with_same_items
 
 if TYPE_CHECKING:
     from evenhand.kernels.neighbours import ItemGraph

@@ -23,7 +23,7 @@ from evenhand.methods.factor.scorer import FactorScorer
 from evenhand.methods.neural.fields import Layout, Owner
 from evenhand.model.method import Method
 from evenhand.model.prepared import PreparedLog
-from evenhand.model.scorer import Scorer
+from evenhand.scoring.scorer import Scorer
 
 # For early stopping. A small share costs little training, and 50,000 rows tell one epoch from the next.
 HELD_OUT_SHARE = 0.05

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.methods.pytorch.runtime import nn, torch
-from evenhand.model.capabilities import MOST_ONNX_BYTES, ONNX_OPSET
+from evenhand.scoring.capabilities import MOST_ONNX_BYTES, ONNX_OPSET
 
 
 def write_graph(graph: nn.Module, path: Path, context: tuple[Any, ...] = ()) -> None:

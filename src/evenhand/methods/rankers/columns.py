@@ -11,7 +11,7 @@ import polars as pl
 from evenhand.arrays import Floats, Ints
 from evenhand.data.features import Encoder
 from evenhand.kernels.ranking.quantiles import MIDDLE, STEPS, places, quantiles_of
-from evenhand.model.scorer import State
+from evenhand.scoring.scorer import State
 
 COMMON_LEVELS = 12  # of a label, which a tree may ask about one by one
 DEVIATION = STEPS / 12**0.5  # of places that are spread evenly

@@ -13,7 +13,7 @@ from evenhand.arrays import Floats, Ints
 from evenhand.kernels.ranking.trees import Forest
 from evenhand.methods.rankers.columns import Columns, Encoded
 from evenhand.methods.rankers.matches import ROW, Matches
-from evenhand.model.scorer import State
+from evenhand.scoring.scorer import State
 
 OWNERS = ("user", "item", "row", "match")
 ROWS_AT_ONCE = 200_000

@@ -17,7 +17,7 @@ from evenhand.data.embeddings import as_vectors, vector_rows
 from evenhand.data.features import exploded
 from evenhand.data.vocabulary import Coded
 from evenhand.data.words import is_text, words
-from evenhand.model.scorer import State
+from evenhand.scoring.scorer import State
 
 ROW = 2  # the third owner of features, after the users and the items
 WIDTH = 2**31  # words are hashed, so that those which training never met still match

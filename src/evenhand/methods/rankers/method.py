@@ -19,8 +19,8 @@ from evenhand.methods.factor.fitting import Factorisation
 from evenhand.methods.factor.naive import Naive
 from evenhand.model.method import Method
 from evenhand.model.prepared import PreparedLog
-from evenhand.model.scorer import Scorer
 from evenhand.propensity.choice import PropensityChoice, best_source
+from evenhand.scoring.scorer import Scorer
 
 if TYPE_CHECKING:
     from evenhand.kernels.ranking.loss import ListLoss

@@ -18,10 +18,10 @@ from evenhand.methods.compose.twostage import DEPTH, retrieved_and_ranked
 from evenhand.methods.factor.scorer import FactorScorer
 from evenhand.methods.rankers.features import FeatureModel
 from evenhand.methods.rankers.matches import ROW
-from evenhand.model.batch import BatchScorer, Queries
-from evenhand.model.registry import restored_scorer, saved_scorer
-from evenhand.model.scorer import State
-from evenhand.model.sharing import item_property, with_same_items
+from evenhand.scoring.batch import BatchScorer, Queries
+from evenhand.scoring.registry import restored_scorer, saved_scorer
+from evenhand.scoring.scorer import State
+from evenhand.scoring.sharing import item_property, with_same_items
 
 MOST_SCORED = 2000  # from a larger catalogue, candidates are retrieved first
 

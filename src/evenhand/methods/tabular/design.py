@@ -14,7 +14,7 @@ from evenhand.data.log import Log
 from evenhand.data.rows import Rows
 from evenhand.data.splits import split_draws
 from evenhand.kernels.solver.grid import SIDES, Side
-from evenhand.model.scorer import State
+from evenhand.scoring.scorer import State
 
 MOST_LEVELS = 64  # of one feature; the matrix is dense, since many estimators take no other
 FOLDS = 5  # a training row's means come from the other folds, or they would give its outcome away

@@ -12,9 +12,9 @@ from evenhand.methods.tabular.design import Design
 from evenhand.methods.tabular.scorer import EstimatorScorer
 from evenhand.model.method import Method
 from evenhand.model.prepared import PreparedLog
-from evenhand.model.scorer import Scorer
 from evenhand.propensity.choice import PropensityChoice, best_source
 from evenhand.propensity.logistic import contrast
+from evenhand.scoring.scorer import Scorer
 
 
 class Estimator(Method):

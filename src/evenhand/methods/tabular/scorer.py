@@ -12,10 +12,10 @@ from evenhand.arrays import Floats, Ints
 from evenhand.kernels.solver.grid import Side
 from evenhand.methods.tabular import storing
 from evenhand.methods.tabular.design import Design
-from evenhand.model.batch import BatchScorer, Queries
-from evenhand.model.link import Link
-from evenhand.model.registry import own_code
-from evenhand.model.scorer import State
+from evenhand.scoring.batch import BatchScorer, Queries
+from evenhand.scoring.link import Link
+from evenhand.scoring.registry import own_code
+from evenhand.scoring.scorer import State
 
 SCORED_AT_ONCE = 65_536  # bounds the memory of the dense matrix
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Request
 from pydantic import Field
 
 from evenhand.group import Ledger
-from evenhand.model.capabilities import FoldsIn
+from evenhand.scoring.capabilities import FoldsIn
 from evenhand.serve.groups import lasting
 from evenhand.serve.groups.changes import AddMember, Change, Name, Scene
 from evenhand.serve.groups.named import Search

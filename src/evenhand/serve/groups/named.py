@@ -10,7 +10,7 @@ from evenhand.data.titles import SUGGESTIONS
 from evenhand.data.vocabulary import id_text
 from evenhand.errors import InputError
 from evenhand.group import Ledger, plan
-from evenhand.model.capabilities import FoldsIn
+from evenhand.scoring.capabilities import FoldsIn
 from evenhand.serve.models import ModelHolder
 from evenhand.serve.schemas import Choice, Group, Json, Survey, Text
 

@@ -17,11 +17,11 @@ from evenhand.methods.neural.fields import OWNERS, SLOT_FIELD, Layout
 from evenhand.methods.neural.pytorch.embedding import Embedding
 from evenhand.methods.neural.pytorch.networks import NETWORKS, Single
 from evenhand.methods.pytorch.runtime import nn, threads_for, torch
-from evenhand.model.batch import PAIRS_AT_ONCE, BatchScorer, Queries
-from evenhand.model.capabilities import HasHabits
-from evenhand.model.link import Link
-from evenhand.model.registry import own_code
-from evenhand.model.scorer import State
+from evenhand.scoring.batch import PAIRS_AT_ONCE, BatchScorer, Queries
+from evenhand.scoring.capabilities import HasHabits
+from evenhand.scoring.link import Link
+from evenhand.scoring.registry import own_code
+from evenhand.scoring.scorer import State
 
 SCORED_AT_ONCE = 8192  # so that the layers stay in the cache
 # Means over so many are within a tenth of the logits' own spread, and cost little.

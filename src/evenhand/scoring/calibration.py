@@ -4,7 +4,7 @@ import numpy as np
 
 from evenhand.arrays import Floats
 from evenhand.kernels.solver.losses import logit, sigmoid
-from evenhand.model.link import Link
+from evenhand.scoring.link import Link
 
 EVENNESS = 2.0  # pulls the shares of an average towards each other, by about this many rows' worth
 STIFFNESS = 20.0  # the same for the link, towards a plain sigmoid

@@ -17,10 +17,10 @@ from evenhand.data.rows import Rows
 from evenhand.errors import InputError
 from evenhand.kernels.dense_topk import best_in_table
 from evenhand.kernels.solver.grid import USERS, Side
-from evenhand.model.capabilities import FoldsIn, HasItemVectors, Learns
-from evenhand.model.link import Link
-from evenhand.model.registry import restored_scorer, saved_scorer
-from evenhand.model.scorer import Query, Scorer, State
+from evenhand.scoring.capabilities import FoldsIn, HasItemVectors, Learns
+from evenhand.scoring.link import Link
+from evenhand.scoring.registry import restored_scorer, saved_scorer
+from evenhand.scoring.scorer import Query, Scorer, State
 
 PAIRS_AT_ONCE = 500_000  # bounds the memory of a table of scores
 REFERENCE_ITEMS = 256  # whose mean score stands for an unknown item's

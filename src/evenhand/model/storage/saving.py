@@ -6,12 +6,12 @@ from evenhand.data.profiles import Profiles
 from evenhand.data.schema import Schema
 from evenhand.data.vocabulary import Vocabulary
 from evenhand.model.blueprint import Blueprint
-from evenhand.model.folder import Saved
 from evenhand.model.history import History
 from evenhand.model.memory import Memory
-from evenhand.model.migrations import up_to_date
 from evenhand.model.parts import About, AnyModel, ModelParts
-from evenhand.model.registry import restored_scorer, saved_scorer
+from evenhand.model.storage.folder import Saved
+from evenhand.model.storage.migrations import up_to_date
+from evenhand.scoring.registry import restored_scorer, saved_scorer
 
 
 def as_saved(model: ModelParts) -> Saved:

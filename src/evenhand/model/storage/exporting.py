@@ -11,8 +11,8 @@ import polars as pl
 
 from evenhand.errors import DataWarning, InputError
 from evenhand.io.writing import replacing, write_table
-from evenhand.model.capabilities import ExportsOnnx, HasFactors, require
-from evenhand.model.model import Model
+from evenhand.model.parts import ModelParts
+from evenhand.scoring.capabilities import ExportsOnnx, HasFactors, require
 
 VERSION = 1
 _ONLY_LIKING = (
@@ -22,7 +22,7 @@ _ONLY_LIKING = (
 _ONLY_SCORES = "This model's lists also count dislikes or collected clicks, which the export leaves out."
 
 
-def export(model: Model, path: str | PathLike[str]) -> list[Path]:
+def export(model: ModelParts, path: str | PathLike[str]) -> list[Path]:
     """Write `.parquet` (the factors) or `.onnx` (the serving part, and its vocabularies beside it)."""
     path = Path(path)
     if model.scorer.reorders:
@@ -60,7 +60,7 @@ def exported_files(path: Path) -> list[Path]:
     return [path, *beside] if path.suffix == ".onnx" else [path]
 
 
-def _factors(model: Model) -> pl.DataFrame:
+def _factors(model: ModelParts) -> pl.DataFrame:
     """The greater the dot product of a user's and an item's vector, the higher the score."""
     tables = require(model.scorer, HasFactors).factor_tables()
     sides = zip(("user", "item"), (model.users, model.items), tables, strict=True)

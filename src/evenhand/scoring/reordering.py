@@ -14,9 +14,9 @@ from evenhand.data.csr import CSRIndex
 from evenhand.data.log import BaseLog
 from evenhand.data.rows import Rows
 from evenhand.kernels.solver.grid import ITEMS, Side
-from evenhand.model.batch import BatchScorer, Queries, best_of_pool, pool_depth
-from evenhand.model.registry import restored_scorer, saved_scorer
-from evenhand.model.scorer import State
+from evenhand.scoring.batch import BatchScorer, Queries, best_of_pool, pool_depth
+from evenhand.scoring.registry import restored_scorer, saved_scorer
+from evenhand.scoring.scorer import State
 
 
 @dataclass(frozen=True, eq=False)

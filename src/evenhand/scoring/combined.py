@@ -13,14 +13,11 @@ from evenhand.arrays import Floats, Ints
 from evenhand.data.csr import CSRIndex
 from evenhand.data.rows import Rows
 from evenhand.kernels.solver.grid import Side
-from evenhand.model import calibration
-from evenhand.model.batch import BatchScorer, Queries, best_of_pool, pool_depth
-from evenhand.model.capabilities import FindsSimilar, FoldsIn, HasItemVectors, Learns, require
-from evenhand.model.history import seen_in
-from evenhand.model.link import Link
-from evenhand.model.prepared import PreparedLog
-from evenhand.model.registry import restored_scorer, saved_scorer
-from evenhand.model.scorer import State
+from evenhand.scoring.batch import BatchScorer, Queries, best_of_pool, pool_depth
+from evenhand.scoring.capabilities import FindsSimilar, FoldsIn, HasItemVectors, Learns, require
+from evenhand.scoring.link import Link
+from evenhand.scoring.registry import restored_scorer, saved_scorer
+from evenhand.scoring.scorer import State
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,13 +130,3 @@ def combine(
     if link is not None and hasattr(kind, "joined") and all(type(scorer) is kind for scorer in scorers):
         return kind.joined(scorers, shares, link, details)
     return Combined(tuple(scorers), tuple(map(float, shares)), link, details)
-
-
-def calibrated(scorer: BatchScorer, data: PreparedLog) -> BatchScorer:
-    """The scorer, with its scores mapped to the outcomes of the random sample. No list changes."""
-    log, sample = data.log, data.log.random
-    if sample is None or log.sample_has_only_positives:
-        return scorer
-    raw = scorer.raw(Queries(sample.user, seen_in(log), len(log.items), sample.context), sample.item)
-    link = calibration.calibrated(raw, sample.outcome / data.examination(sample), log.scale)
-    return combine([scorer], [1.0], link, scorer.details)

@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 
 from evenhand.arrays import Floats
-from evenhand.model.capabilities import MOST_ONNX_BYTES, ONNX_OPSET
-from evenhand.model.link import Link
+from evenhand.scoring.capabilities import MOST_ONNX_BYTES, ONNX_OPSET
+from evenhand.scoring.link import Link
 
 _PRODUCT = """
     own = Gather(users, user)

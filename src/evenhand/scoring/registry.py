@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any, TypeVar
 
 from evenhand.errors import InputError, unknown_name
-from evenhand.model.scorer import SCORERS, Scorer, State
+from evenhand.scoring.scorer import SCORERS, Scorer, State
 
 MethodClass = TypeVar("MethodClass", bound=type)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from evenhand.data.feature_types import feature_types
-from evenhand.model.folder import VERSION, Saved
+from evenhand.model.storage.folder import VERSION, Saved
 
 
 def up_to_date(saved: Saved) -> Saved:

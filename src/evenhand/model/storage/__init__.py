@@ -1,0 +1,1 @@
+"""A model as a folder of files: saving, versions and their migrations, and exports."""
