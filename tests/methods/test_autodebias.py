@@ -73,7 +73,8 @@ def test_it_beats_the_naive_fit_on_ranked_lists(real_data):
 
 def test_a_pair_that_recurs_keeps_a_positive_weight():
     rng = np.random.default_rng(0)
-    log = eh.read({"item": rng.integers(5, size=2000), "click": (rng.random(2000) < 0.01).astype(int)})
+    rows = {"item": rng.integers(5, size=2000), "click": (rng.random(2000) < 0.01).astype(int)}
+    log = eh.read(rows, columns={"user": None})
     meta = MetaRisk.of(log, (-2.0, 2.0), [np.ones(2), np.ones(2)])
     at = meta.start(pair_weight=10.0, label=0.0) | {"pairs_observed": np.log([0.5])}
     terms = meta.terms(at, (np.full(2000, 0.01), np.zeros(2000)))
