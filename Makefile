@@ -7,7 +7,8 @@ HAS_TORCH := sys_platform != "darwin" or (platform_machine == "arm64" and platfo
 unexport PYTHONDONTWRITEBYTECODE
 # The tests that fit few models and start no browser or cluster. Together they must take under two minutes.
 QUICK := tests/model tests/io tests/evaluation tests/cli tests/kernels tests/rerank tests/stored \
-	tests/group/test_sheets.py tests/serve/test_groups.py tests/serve/test_options.py tests/test_annotations.py src
+	tests/group/test_sheets.py tests/serve/test_groups.py tests/serve/test_options.py tests/test_annotations.py src \
+	--ignore tests/cli/test_main_job.py
 
 .PHONY: demo quick test docs bench lock
 
