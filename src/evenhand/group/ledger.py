@@ -192,7 +192,7 @@ class Ledger:
                     f"The ledger knows {twin!r}, and takes {member!r} for a newcomer. To carry turns "
                     "over, spell it as before."
                 )
-                warnings.warn(message, DataWarning, stacklevel=3)
+                warnings.warn(message, DataWarning, stacklevel=4)
         return np.array([waits.get(member, 0) for member in members], np.int64)
 
     def status(self, coming: Sequence[str] | None = None) -> dict[str, Any]:

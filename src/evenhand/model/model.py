@@ -118,12 +118,11 @@ class Model(ModelParts):
 
         return to_kind(similar_items(self, id_column("item", id_list(items)), k), self.about.kind)
 
-    @noting_sources()
     def with_newcomers(self, *, users: Source | None = None, items: Source | None = None) -> Model:
         """A model that also knows the new ids in these feature tables. Known ids stay as they are."""
-        return _as_private_as_sources(newcomers.with_profiles(self, users, items))
+        with noting_sources():
+            return _as_private_as_sources(newcomers.with_profiles(self, users, items))
 
-    @noting_sources()
     def fold_in(self, rows: Log | Source, *, alone: bool = False) -> Model:
         """A model in which the users of this small log are fitted to it, with the items held still.
 
@@ -132,8 +131,9 @@ class Model(ModelParts):
         only these users, which is much cheaper for a large model.
         """
         log = rows if isinstance(rows, Log) else self.read_log(rows)
-        note_source(log.provenance.audience)
-        return _as_private_as_sources(newcomers.fold_in(self, log, alone))
+        with noting_sources():
+            note_source(log.provenance.audience)
+            return _as_private_as_sources(newcomers.fold_in(self, log, alone))
 
     @noting_sources()
     def update(self, rows: Log | Source | None = None, *, method: Any = None, **tables: Any) -> Model:
