@@ -14,6 +14,7 @@ from typing import Any
 
 import polars as pl
 
+from evenhand.addresses import cause_of, names_address, shown
 from evenhand.arrays import Ints, Kind
 from evenhand.errors import InputError, listing
 from evenhand.io import frames, letor, text, trec
@@ -48,7 +49,9 @@ class Table:
 
     def place(self, row: int) -> str:
         for file in self.files:
-            if row < (count := file.rows().select(pl.len()).collect().item()):
+            with _explained(file.where):
+                count = file.rows().select(pl.len()).collect().item()
+            if row < count:
                 return file.place(row)
             row -= count
         return f"{self.where}, " + (f"line {self.first_line + row}" if self.first_line else f"row {row + 1}")
@@ -151,14 +154,14 @@ def open_table(
         labels = source.index if kind == "pandas" else None  # type: ignore[union-attr]
         return Table(None, _named(names), what, kind=kind, row_labels=labels, convert=convert)
     tables = [_with_partitions(_open_file(file, expected, headed), partitions) for file, partitions in parts]
+    where = listing(map(shown, source), 3) if isinstance(source, list | tuple) else shown(source)
     if len({table.headed for table in tables}) != 1:
-        raise InputError(f"The files of {what} must all have a header, or all have none. Check {source}.")
+        raise InputError(f"The files of {what} must all have a header, or all have none. Check {where}.")
     if len(tables) == 1:
         return tables[0]
     tables = [tables[0], *(_named_like(tables[0], table) for table in tables[1:])]
     # A column that was added later is empty in the earlier files.
     names = list(dict.fromkeys(name for table in tables for name in table.names))
-    where = listing(source, 3) if isinstance(source, list | tuple) else str(source)
     with _explained(where):
         lazy = pl.concat([table.rows() for table in tables], how="diagonal_relaxed")
         blank = pl.LazyFrame(schema=lazy.collect_schema())
@@ -196,7 +199,8 @@ def _named_like(first: Table, table: Table) -> Table:
 
 
 def _open_file(file: Path | str, expected: Collection[str], headed: bool | None) -> Table:
-    where, ending = str(file), Path(Path(file).name.lower().removesuffix(".gz")).suffix
+    where = shown(file)
+    ending = Path(Path(where).name.lower().removesuffix(".gz")).suffix
     with _explained(where):
         if isinstance(file, Path) and file.name.lower().endswith(".parquet.gz"):
             content = file.read_bytes()  # some programs give this name to Parquet that is compressed within
@@ -250,8 +254,14 @@ def _with_partitions(table: Table, partitions: Mapping[str, str | None]) -> Tabl
 def _explained(where: str) -> Iterator[None]:
     try:
         yield
-    except (pl.exceptions.PolarsError, gzip.BadGzipFile, EOFError, zlib.error) as error:
-        cause = str(error).strip().partition("\n")[0][:200]
+    except (pl.exceptions.PolarsError, OSError, EOFError, zlib.error) as error:
+        cause = cause_of(error)[:200]
+        if names_address(str(error)):  # a traceback must not show it either
+            raise InputError(
+                f"Could not read {where}: {cause}. Check the address and its credentials."
+            ) from None
+        if isinstance(error, OSError) and not isinstance(error, gzip.BadGzipFile):
+            raise
         raise InputError(
             f"Could not read {where}: {cause}. "
             + ("Name its encoding, as in --encoding cp1252" if "utf-8" in cause.lower() else _CHECKS)

@@ -52,4 +52,6 @@ def _against_rival(claim: Claim) -> str:
     if claim.verdict == "unsure":
         return f"{rival.capitalize()} gets {theirs}, and these rows cannot say which is better."
     share = f", by {abs(claim.gain.value / claim.rival_value):.1%}" if claim.rival_value else ""
+    if not claim.is_fair_test:  # the log's biases may favour either
+        return f"On these rows that is {claim.verdict} than {rival}'s {theirs}{share}."
     return f"That is clearly {claim.verdict} than {rival}'s {theirs}{share}."
