@@ -16,14 +16,9 @@ from benchmarks import synthetic
 from benchmarks.harness import reference, timed
 from benchmarks.service import serving
 from evenhand import worlds
-from evenhand.model import updating
+from evenhand.model.updating.learning import refitted
 
 STEPS = ROUNDS = SLOTS = 10
-
-
-def _refitted(model):
-    """From scratch, on all of its rows and with its settings."""
-    return updating.learned(model, None, must_refit=True, had_rows=0)[0]
 
 
 def ten_steps():
@@ -46,7 +41,7 @@ def ten_steps():
         for step in range(STEPS):
             model = model.update(log[len(log) * (90 + step) // 100 : len(log) * (91 + step) // 100])
             own = ndcg(model)
-            shares.append(own / (full := ndcg(_refitted(model))))
+            shares.append(own / (full := ndcg(refitted(model))))
         rows.append(
             {
                 "Task": name,

@@ -46,6 +46,7 @@ from .model.method import Method as Method
 from .model.model import Model as Model
 from .model.prepared import PreparedLog as PreparedLog
 from .model.storage.exporting import export as export
+from .model.storage.folder import locked as locked
 from .pages.reporting import report as report
 from .propensity.position import position_curve as position_curve
 from .propensity.table import weights as weights

@@ -10,7 +10,7 @@ import pytest
 
 import evenhand as eh
 from evenhand import worlds
-from evenhand.model import updating
+from evenhand.model.updating import learning
 from tests.searches import FEATURES, search_log
 
 
@@ -39,7 +39,7 @@ KINDS = ["ratings", "untimed ratings", "positives", "counts", "events", "impress
 @pytest.fixture(params=["refitted", "moved"])
 def way(request, monkeypatch):
     if request.param == "moved":
-        monkeypatch.setattr(updating, "QUICK_ROWS", 0)
+        monkeypatch.setattr(learning, "QUICK_ROWS", 0)
     return request.param
 
 

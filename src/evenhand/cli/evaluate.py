@@ -54,15 +54,15 @@ def evaluate(
     from evenhand.evaluation.evaluating import evaluate as estimate
     from evenhand.evaluation.evaluating import schema_of
     from evenhand.evaluation.scoreids import UnreadQueryError
-    from evenhand.model.loading import load_to_answer
+    from evenhand.model.loading import load
     from evenhand.model.storage.folder import MANIFEST
     from evenhand.summaries.evaluations import of_evaluation
     from evenhand.summaries.terms import ESTIMATORS, INTERVAL, metric_explained
 
     if sum(given is not None for given in (model, scores, policy)) != 1:
         raise InputError("Pass exactly one of --model, --scores and --policy.")
-    judged = load_to_answer(model) if model else scores
-    rival = load_to_answer(against) if against and (against / MANIFEST).exists() else against
+    judged = load(model) if model else scores
+    rival = load(against) if against and (against / MANIFEST).exists() else against
     roles = o.assignments(tables.columns, "--column")
     tables = tables.without_role("score")
     chosen: dict[str, Any] = {

@@ -17,6 +17,7 @@ from evenhand.errors import counted, listing
 if TYPE_CHECKING:
     from evenhand.data.log import Log
     from evenhand.data.schema import Schema
+    from evenhand.io.reader import Reader
 
 SOURCES = ("log", "random", "users", "items", "social", "connection")
 
@@ -72,26 +73,35 @@ class Tables:
 
     def read(self, known: Schema | None = None, *, adds: bool = False) -> Log:
         """Read the log, and show how it was understood. `known` is the schema of a model that will meet it."""
+        from evenhand.io.reading import read_with
+
+        log = read_with(self._reader(known, adds), self.log, self._side_tables, self.connection, self.source)
+        self._show(log)
+        return log
+
+    def read_side_tables(self, known: Schema) -> Log:
+        """All but the log itself, for an update with no rows."""
+        from evenhand.io.sources import queried
+
+        tables = {name: queried(table, self.connection) for name, table in self._side_tables.items()}
+        return replace(self._reader(known, adds=True), **tables).read_side_tables()
+
+    @property
+    def _side_tables(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("random", "users", "items", "social")}
+
+    def _reader(self, known: Schema | None, adds: bool) -> Reader:
         from evenhand.io.reader import Reader
-        from evenhand.io.reading import choices, read_with
+        from evenhand.io.reading import choices
         from evenhand.io.roles import Roles
 
         named = o.assignments(self.columns, "--column")
-        columns: dict[str, Any] = dict(named) | {
-            "feature": [name for role, name in named if role == "feature"]
-        }
+        columns: dict[str, Any] = dict(named)
+        columns["feature"] = [name for role, name in named if role == "feature"]
         given = choices(o.settings(self.event, "--event"), self.unrated, self.ignore or ())
-        tables = {name: getattr(self, name) for name in ("random", "users", "items", "social")}
         feedback: Any = self.feedback
-        reader = Reader(
-            Roles.of(columns, known=known, **given),
-            feedback=feedback,
-            threshold=self.threshold,
-            adds=adds,
-        )
-        log = read_with(reader, self.log, tables, self.connection, self.source)
-        self._show(log)
-        return log
+        roles = Roles.of(columns, known=known, **given)
+        return Reader(roles, feedback=feedback, threshold=self.threshold, adds=adds)
 
     def _show(self, log: Log) -> None:
         summary = log.summary()

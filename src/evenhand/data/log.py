@@ -150,6 +150,7 @@ class BaseLog(ABC):
         return replace(
             own,
             rows=theirs(own.rows),
+            unmerged=None,
             users=Vocabulary(self.users.ids.filter(kept)),
             random=(self.random and theirs(self.random)) or None,
             passed_over=(self.passed_over and theirs(self.passed_over)) or None,
@@ -175,13 +176,22 @@ class BaseLog(ABC):
 AnyLog = TypeVar("AnyLog", bound=BaseLog)
 
 
+@dataclass(frozen=True, eq=False)
+class Unmerged:
+    """A log's positives one by one, as they were before each pair's were added up."""
+
+    rows: Rows
+    merged_count: int  # the rows that they made. A log with fewer is a part of that one
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Log(BaseLog):
     """An interaction log with its side tables, on this machine. Make one with `evenhand.read`."""
 
     rows: Rows
     row_labels: Any = None  # the index of the pandas frame that was read
-    merged_prints: Ints | None = None  # `event_prints` of positives as they were before they were added up
+    unmerged: Unmerged | None = None  # of positives
+    actions: pl.DataFrame | None = None  # user, item, weight and any time of events whose showing it lacks
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -218,6 +228,12 @@ class Log(BaseLog):
         if self.row_labels is not None and rows.origin is None:
             rows = replace(rows, origin=np.arange(len(rows)))
         return replace(self, rows=rows.take(which))
+
+    def merged_from(self, events: Rows) -> Log:
+        """The log, knowing that its rows were made from these events."""
+        if self.schema.pairs_recur or not self.schema.has_only_positives or events is self.rows:
+            return self
+        return replace(self, unmerged=Unmerged(events, len(self)))
 
     def extended(self, users: pl.Series, items: pl.Series) -> Log:
         """With more ids, which have no rows."""

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Ints
-from evenhand.data.rows import Rows, scrambled
+from evenhand.data.csr import pair_keys
+from evenhand.data.matching import rows_with_keys
+from evenhand.data.rows import Rows
 from evenhand.data.schema import Schema
 
 
@@ -17,27 +18,22 @@ def without_repeats(rows: Rows, schema: Schema, *, is_random_sample: bool = Fals
     return _latest_of_each_pair(rows, add_up=schema.has_only_positives and not is_random_sample)
 
 
-def event_prints(rows: Rows) -> Ints:
-    """A fingerprint of each row's pair, time and outcome, by which an update knows it again."""
-    assert rows.time is not None
-    timed = scrambled(rows.pair_keys()) ^ rows.time.view(np.uint64)
-    return scrambled(scrambled(timed) ^ rows.outcome.astype(np.float32, copy=False).view(np.uint32))
-
-
 def _latest_of_each_pair(rows: Rows, *, add_up: bool) -> Rows:
     keys = rows.pair_keys()
     keys.sort()
     repeated = keys[1:][keys[1:] == keys[:-1]]
     if not len(repeated):
         return rows
-    keys = rows.pair_keys()
-    clashing = np.flatnonzero(pl.Series(keys).is_in(pl.Series(repeated).implode()).to_numpy())
+    clashing = rows_with_keys(rows, repeated)
     # Without a time, a later line is a later rating. A row with no time counts as the oldest.
     when = np.zeros(len(clashing)) if rows.time is None else np.nan_to_num(rows.time[clashing], nan=-np.inf)
     is_rated = np.isfinite(rows.outcome[clashing])  # any rating outlasts a row with none
-    clashing = clashing[np.lexsort((clashing, when, is_rated, keys[clashing]))]
-    is_last = np.append(keys[clashing][1:] != keys[clashing][:-1], True)
-    outcome, pair = rows.outcome.copy(), np.cumsum(is_last) - is_last
+    keys = pair_keys(rows.user[clashing], rows.item[clashing])
+    ordered = pl.DataFrame({"key": keys, "is_rated": is_rated, "when": when, "row": clashing}).sort(pl.all())
+    clashing = ordered["row"].to_numpy()
+    is_last = np.append(np.diff(ordered["key"].to_numpy()) != 0, True)
+    pair = np.cumsum(is_last) - is_last
+    outcome = rows.outcome.copy()
     if add_up:
         sums = np.bincount(pair, np.nan_to_num(outcome[clashing], neginf=0))
         outcome[clashing[is_last]] = np.where(np.isfinite(outcome[clashing[is_last]]), sums, -np.inf)

@@ -1,11 +1,12 @@
 """What a log's columns mean. Reading fits it, a model stores it, and later tables are read through it."""
 
+from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
 import numpy as np
 from pydantic import BaseModel, field_validator
 
-from evenhand.arrays import Ints
+from evenhand.arrays import Floats, Ints
 from evenhand.data.feature_types import FeatureType
 
 Feedback: TypeAlias = Literal["ratings", "impressions", "positives"]
@@ -30,6 +31,7 @@ class Schema(BaseModel, frozen=True, defer_build=True):
     typical_count: float = 1.0  # of positives that are counts or durations
     events: dict[str, float] = {}  # the weight of each
     unrated: tuple[str, ...] = ()  # the outcomes that mean "not rated"
+    has_no_other_unrated: bool = False  # whether the user said that all other outcomes are real
     slots: tuple[int, ...] = ()  # the positions as they were written, top first
     features: dict[str, FeatureType] = {}  # the log's own
     user_features: dict[str, FeatureType] = {}
@@ -84,6 +86,15 @@ class Schema(BaseModel, frozen=True, defer_build=True):
         if not self.slots:
             return np.arange(len(other.slots))
         return np.maximum(np.searchsorted(self.slots, other.slots, "right") - 1, 0)
+
+    def with_scale_of(self, outcomes: Iterable[Floats]) -> "Schema":
+        """With the scale of these ratings, if any of them is one."""
+        low = np.inf
+        high = -np.inf
+        for part in outcomes:
+            low = min(low, float(part.min(initial=np.inf, where=part > -np.inf)))
+            high = max(high, float(part.max(initial=-np.inf)))
+        return self.changed(scale=(low, high)) if low <= high else self
 
     def changed(self, **fields: object) -> "Schema":
         return self.model_copy(update=fields)

@@ -21,9 +21,8 @@ from evenhand.evaluation.scoreids import UnreadQueryError, unread_query
 from evenhand.evaluation.toplists import top_lists
 from evenhand.executor import threads
 from evenhand.io.pairs import Pairs
-from evenhand.model.history import list_prints
 from evenhand.model.model import Model
-from evenhand.model.overlap import Overlap, follow_training, overlap, overlap_by_list
+from evenhand.model.overlap import Overlap, overlap
 from evenhand.model.prepared import PreparedLog
 
 
@@ -96,17 +95,7 @@ class ModelScores:
         return self.model.scorer.expect(self.model.queries(own.user, rows.context), own.item, slots)
 
     def trained_on(self, rows: Rows) -> Overlap:
-        if self.log.schema.has_users != self.model.schema.has_users:
-            # Only one side says whose each row is, so nothing but their times can tell them apart.
-            return Overlap(np.zeros(len(rows), bool), follow_training(self.model.history, rows.time))
-        history, own = self.model.history, self.translated(rows)
-        if (
-            history.listed is not None
-            and rows.list is not None
-            and not (history.timed and rows.time is not None)
-        ):
-            return overlap_by_list(history, own, list_prints(self.log)(own))
-        return overlap(history, own)
+        return overlap(self.model, self.log.local(), self.translated(rows))
 
     def lists(self, k: int, offered: Ints | None = None, *, unseen: bool) -> pl.DataFrame:
         """User, item (−1 if the log lacks it) and rank, in the log's codes."""

@@ -87,7 +87,9 @@ class Events:
     feedback: Feedback
     outcome: Floats
     kept: Mask  # in a log of impressions, an action is no row of its own
-    notes: list[str]
+    strays: Floats | None = (
+        None  # for each row, its weight if it is an action that found no showing, or else 0
+    )
 
 
 def read_events(
@@ -121,18 +123,15 @@ def read_events(
                 "No event says that an item was shown. Give that one a weight of 0, with --event NAME=0."
             )
         clicked, kept, strays = _joined(by_row(as_shown), pair, time, threshold or 0)
-        if feedback or shows or strays <= 0.1 * np.count_nonzero(clicked):
-            notes = [f"Left out {strays:,} actions on items that the log does not show before them."] * bool(
-                strays
-            )
-            return Events(as_shown, "impressions", clicked, kept, notes)
+        if feedback or shows or np.count_nonzero(strays) <= 0.1 * np.count_nonzero(clicked):
+            return Events(as_shown, "impressions", clicked, kept, strays if strays.any() else None)
     feedback = feedback or ("ratings" if is_votes else "positives")
     if (
         threshold is not None and feedback == "positives"
     ):  # a weaker action is no positive, and no dislike either
         weights = {name: 0.0 if 0 < weight < threshold else weight for name, weight in weights.items()}
     outcome = by_row(weights)
-    return Events(weights, feedback, outcome, outcome != 0, [])
+    return Events(weights, feedback, outcome, outcome != 0)
 
 
 def _weights(names: list[str], usual: Mapping[str, float], roles: Roles, column: str) -> dict[str, float]:
@@ -163,11 +162,11 @@ def _weights(names: list[str], usual: Mapping[str, float], roles: Roles, column:
 
 def _joined(
     weight: Floats, pair: Mapping[str, Coded], time: Floats | None, least: float
-) -> tuple[Floats, Mask, int]:
+) -> tuple[Floats, Mask, Floats]:
     """Each action goes to the last showing of its user and item before it. With no times, that is by the line.
 
-    Returns which showings drew a positive weight of `least` or more, which rows are showings, and how many
-    actions found none.
+    Returns which showings drew a positive weight of `least` or more, which rows are showings, and the weights of the
+    actions that found none.
     """
     rows = pl.DataFrame({role: ids.which for role, ids in pair.items()} | {"weight": weight}).with_row_index(
         "row"
@@ -181,8 +180,7 @@ def _joined(
     drawn = np.bincount(found["showing"], found["weight"], len(weight))
     clicked[:] = (drawn > 0) & (drawn >= least)
     is_unnamed = np.isnan(weight)
-    return (
-        np.where(is_unnamed, weight, clicked),
-        (weight == 0) | is_unnamed,
-        len(actions) - len(found) - int(is_unnamed.sum()),
-    )
+    lost = actions.filter(pl.col("showing").is_null()).drop_nans("weight")["row"].to_numpy()
+    strays = np.zeros(len(weight), np.float32)
+    strays[lost] = weight[lost]
+    return np.where(is_unnamed, weight, clicked), (weight == 0) | is_unnamed, strays

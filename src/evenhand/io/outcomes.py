@@ -13,7 +13,7 @@ from evenhand.data.log import AnyLog, Log
 from evenhand.data.rows import Rows
 from evenhand.data.schema import Feedback, Schema
 from evenhand.errors import InputError, command
-from evenhand.io.records import UNRATED, Records
+from evenhand.io.records import OUTLINED_OUTCOMES, UNRATED, Records
 from evenhand.io.roles import Roles, plain
 
 _CLICK_NAME = re.compile(r"click|点击")
@@ -40,7 +40,8 @@ def meaning(
     own, written = (_rated(parts) for parts in (outlines, [*outlines, *samples]))
     name = plain(first.columns.get("outcome", ""))
     if not len(own) and known and may_be_empty:
-        return {"feedback": known.feedback, "scale": known.scale, "unrated": roles.sentinels}
+        kept = known.model_dump(include={"feedback", "scale", "threshold", "least_written", "typical_count"})
+        return kept | _unrated(roles)
     if not len(own):
         raise InputError(
             f"Every row of {first.where} is unrated. If each is something a user did, pass --column outcome="
@@ -66,25 +67,45 @@ def meaning(
     )
     is_settled = threshold is not None or "none" in roles.unrated or is_as_known or first.events
     if may_be_ratings and not is_settled and "user" in first.columns:  # a query's results are mostly graded 0
-        _ask_about_sentinel(own, first, "add" if roles.unrated else "pass")
+        suspect = sentinel_in(own)
+        if suspect is not None:
+            raise sentinel_question(own, suspect, first.where, "add" if roles.unrated else "pass")
+    if known and may_be_empty and known.has_only_positives and threshold is None and not is_same_column:
+        _refuse_ratings_as_positives(first, name)
     feedback = (
         feedback or first.feedback or ("impressions" if threshold is not None else _kind(own, name, first))
     )
     is_graded = feedback == "ratings" and threshold is None
-    typical = (
-        float(np.median(own[own > 0]))
-        if feedback == "positives" and own.max() > 0 and not first.events
-        else 1.0
-    )
+    are_counts = feedback == "positives" and threshold is None and not first.events
     return {
         "feedback": feedback,
         "scale": (float(written.min()), float(written.max())) if is_graded else (0.0, 1.0),
         "threshold": threshold,
         "least_written": None if threshold is None else float(written.min()),
-        "typical_count": typical if typical > PLAIN_COUNT and threshold is None else 1.0,
+        "typical_count": typical_count(own) if are_counts else 1.0,
         "events": {name: weight for one in (*outlines, *samples) for name, weight in one.events.items()},
-        "unrated": roles.sentinels,
+        **_unrated(roles),
     }
+
+
+def _unrated(roles: Roles) -> dict[str, Any]:
+    return {"unrated": roles.sentinels, "has_no_other_unrated": "none" in roles.unrated}
+
+
+def typical_count(counts: Floats) -> float:
+    """What the counts of positives are taken relative to."""
+    some = counts[:: 1 + len(counts) // OUTLINED_OUTCOMES]
+    median = float(np.median(some[some > 0])) if (some > 0).any() else 1.0
+    return median if median > PLAIN_COUNT else 1.0
+
+
+def _refuse_ratings_as_positives(first: Records, name: str) -> None:
+    if _SCALE_NAME.search(name) and not _CLICK_NAME.search(name):
+        raise InputError(
+            f"The model holds positives, so every row of {first.where} would count as a like, whatever its "
+            f"{first.columns['outcome']!r}. Give it the same outcome as its log had: keep only the rows that were "
+            "liked, and leave that column out."
+        )
 
 
 def _rated(parts: Sequence[Records]) -> Floats:
@@ -135,13 +156,11 @@ def _kind(outcome: Floats, name: str, first: Records) -> Feedback:
     return "ratings"
 
 
-def _ask_about_sentinel(outcome: Floats, first: Records, verb: str) -> None:
-    """Ask about a value at an end of the scale that lies far from the others, or is far commoner than those beside
-    it.
-    """
+def sentinel_in(outcome: Floats) -> float | None:
+    """A value that may mean "not rated": it lies far from the others, or is far commoner than those beside it."""
     values, counts = np.unique(outcome, return_counts=True)
     if len(values) < 3:
-        return
+        return None
     step, span = np.diff(values[1:]).min(), values[-1] - values[1]
     beside = counts[1:][values[1:] <= values[0] + max(step, (values[-1] - values[0]) / 10)].sum()
     is_falling = beside > 0 and counts[1:].argmax() == 0  # then a commoner lowest value is to be expected
@@ -154,14 +173,16 @@ def _ask_about_sentinel(outcome: Floats, first: Records, verb: str) -> None:
     scale = values[~np.isin(values, (*LOW_SENTINELS, *HIGH_SENTINELS))]  # or one would hide another
     if values[-1] in HIGH_SENTINELS and values[-1] > 4 * np.abs(scale).max(initial=1):
         suspect = values[-1]
-    if suspect is not None:
-        rest = values[values != suspect]
-        raise InputError(
-            f"In {first.where}, {np.mean(outcome == suspect):.1%} of the ratings are {suspect:g}, and "
-            "the others run from "
-            f"{rest[0]:g} to {rest[-1]:g}. If that means 'not rated', {verb} {command(f'--unrated={suspect:g}')}. "
-            f"If it is a rating, {verb} --unrated none"
-        )
+    return None if suspect is None else float(suspect)
+
+
+def sentinel_question(outcome: Floats, suspect: float, where: str, verb: str = "pass") -> InputError:
+    rest = outcome[outcome != suspect]
+    others = f", and the others run from {rest.min():g} to {rest.max():g}" if len(rest) else ""
+    return InputError(
+        f"In {where}, {np.mean(outcome == suspect):.1%} of the ratings are {suspect:g}{others}. If that means "
+        f"'not rated', {verb} {command(f'--unrated={suspect:g}')}. If it is a rating, {verb} --unrated none"
+    )
 
 
 def outcomes_of(records: Records, schema: Schema, *, is_random_sample: bool) -> Floats:

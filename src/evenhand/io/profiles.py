@@ -64,6 +64,10 @@ def read_profiles(
     if role == "user" and len(names) == 1 and not found and roles.named.get(group) != "":
         found[group] = names[0]
     frame = table.load([key, *names])
+    spellings = _known_spellings(names, getattr(roles.known, f"{role}_features", {}))
+    frame = frame.rename(spellings)
+    names = [spellings.get(name, name) for name in names]
+    found = {one: spellings.get(name, name) for one, name in found.items()}
     if len(frame) and plain(str(frame[-1, key])) in SUMMARIES:
         warnings.warn(f"Left out the last row of {table.where}, which is a total.", DataWarning, stacklevel=5)
         frame = frame[:-1]
@@ -88,8 +92,14 @@ def read_profiles(
             )
     title, by = (found.get(one) if found.get(one) in columns else None for one in ("title", group))
     return ProfileTable(
-        ids, Profiles(pl.DataFrame(columns), title, by), table.where, [*table.names, *table.ignored]
+        ids, Profiles(pl.DataFrame(columns), title, by), table.where, [*table.names, *names, *table.ignored]
     )
+
+
+def _known_spellings(names: list[str], known: FeatureTypes) -> dict[str, str]:
+    """A model's own name for each column that is written another way here, as `Stock` is for `stock`."""
+    absent = {plain(name): name for name in known if name not in names}
+    return {name: absent.pop(plain(name)) for name in names if name not in known and plain(name) in absent}
 
 
 def _first_of_each(table: Table, frame: pl.DataFrame, key: str) -> pl.Series:

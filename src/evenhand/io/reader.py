@@ -12,7 +12,7 @@ from evenhand.data.feature_types import feature_types
 from evenhand.data.log import AnyLog, Log
 from evenhand.data.overlap import with_marked_rows
 from evenhand.data.provenance import Provenance
-from evenhand.data.repeats import event_prints, without_repeats
+from evenhand.data.repeats import without_repeats
 from evenhand.data.rows import Rows
 from evenhand.data.schema import Feedback, Schema
 from evenhand.data.vocabulary import Vocabulary
@@ -24,7 +24,7 @@ from evenhand.io.links import read_links
 from evenhand.io.matrices import as_rows
 from evenhand.io.outcomes import meaning, outcomes_of, stray_ratings, with_rows_set_aside
 from evenhand.io.profiles import ProfileTable, read_profiles
-from evenhand.io.records import UNRATED, Records, loss_notes, read_records
+from evenhand.io.records import UNRATED, Records, loss_notes, read_records, stray_actions_note
 from evenhand.io.roles import LOG_ROLES, Roles, matches
 from evenhand.io.table import Table, open_table
 from evenhand.io.text import reading_text_as, text_format
@@ -71,11 +71,18 @@ class Reader:
         rows = encoded(records, shell)
         del records  # its arrays are as large as the log's
         if self.adds:
-            return finished(replace(shell, rows=rows), 0, sets_aside=False)
+            return finished(replace(shell, rows=rows), 0, sets_aside=False, may_be_empty=True)
         merged = without_repeats(rows, shell.schema)
-        if shell.schema.has_only_positives and rows.time is not None and len(merged) < len(rows):
-            shell = replace(shell, merged_prints=event_prints(rows))
-        return finished(replace(shell, rows=merged), len(rows) - len(merged), may_be_empty=self.is_history)
+        log = finished(replace(shell, rows=merged), len(rows) - len(merged), may_be_empty=self.is_history)
+        return log.merged_from(rows)
+
+    @noting_sources()
+    def read_side_tables(self) -> Log:
+        """The random sample, the links and the tables of users and items, as a log with no rows of its own."""
+        assert self.roles.known is not None
+        with reading_text_as(*self._text_format):
+            shell = self._shell([Records.none_like(self.roles.known)], [])
+        return finished(shell, 0, sets_aside=False, may_be_empty=True)
 
     def opened(self, source: Source, like: Records | None = None) -> tuple[Table, dict[str, str]]:
         """The table of the log, or of a random sample that goes with the log `like`, and the column of each role."""
@@ -99,12 +106,22 @@ class Reader:
 
     def shell(self, outlines: Sequence[Records]) -> Log:
         """The log with all but its rows, from the outline of each of its files."""
-        first, roles, notes, samples = outlines[0], self.roles, loss_notes(outlines), []
+        notes = loss_notes(outlines)
+        actions = [one.actions for one in outlines if one.actions is not None]
+        if not self.adds:  # an update looks for their showings among the model's own rows
+            return self._shell(outlines, [*notes, *stray_actions_note(sum(map(len, actions)))])
+        return replace(self._shell(outlines, notes), actions=pl.concat(actions) if actions else None)
+
+    def _shell(self, outlines: Sequence[Records], notes: list[str]) -> Log:
+        first = outlines[0]
+        roles = self.roles
+        samples = []
         if self.random is not None:
             samples = [
                 read_records(*self.opened(self.random, first), roles, first.feedback, self.threshold, first)
             ]
             notes += loss_notes(samples)
+            notes += stray_actions_note(0 if samples[0].actions is None else len(samples[0].actions))
         logged = {
             role: Vocabulary.of([one.ids[role].values for one in outlines]) for role in ("user", "item")
         }
@@ -205,6 +222,8 @@ def finished(log: AnyLog, repeats: int, *, sets_aside: bool = True, may_be_empty
     log, notes = with_rows_set_aside(log) if sets_aside else (log, [])
     if not (len(log) or may_be_empty):
         raise InputError("The log has no positive rows. Check its outcomes, or the weights of its events.")
+    if repeats and log.schema.has_ratings and log.schema.threshold is None:
+        log = _with_scale_of_latest(log)
     repeats = 0 if log.schema.events and log.schema.has_only_positives else repeats
     notes = [
         *log.notes,
@@ -219,6 +238,15 @@ def finished(log: AnyLog, repeats: int, *, sets_aside: bool = True, may_be_empty
     return replace(
         log, notes=(*notes, *([] if log.social is None else [log.social.in_words(log.user_counts)]))
     )
+
+
+def _with_scale_of_latest(log: AnyLog) -> AnyLog:
+    """A rating that was replaced says nothing of the scale."""
+    ends = log.each_part(
+        lambda rows: np.array([rows.outcome.min(), rows.outcome.max()]) if rows else rows.outcome
+    )
+    sampled = [log.random.outcome] if log.random else []
+    return replace(log, schema=log.schema.with_scale_of([*ends, *sampled]))
 
 
 def _lookalikes(role: str, ids: Vocabulary) -> list[str]:

@@ -13,11 +13,11 @@ from evenhand.arrays import Floats, Kind, Mask
 from evenhand.data.cells import BLANKS, is_day_first, parse_numbers
 from evenhand.data.feature_types import FeatureTypes, as_feature, feature_types
 from evenhand.data.log import ANYONE
-from evenhand.data.schema import Feedback
+from evenhand.data.schema import Feedback, Schema
 from evenhand.data.vocabulary import Coded, as_text
 from evenhand.errors import InputError, command
 from evenhand.io import values
-from evenhand.io.events import read_events
+from evenhand.io.events import Events, read_events
 from evenhand.io.roles import MARKS, Roles
 from evenhand.io.table import Table
 
@@ -42,9 +42,20 @@ class Records:
     lost: dict[str, tuple[int, str]]  # by the role that they lack: how many rows, and where the first is
     events: dict[str, float] = field(default_factory=dict)  # their weights
     feedback: Feedback | None = None  # what the events make of the log
-    notes: Sequence[str] = ()
+    actions: pl.DataFrame | None = None  # as in `Log`
     ignored: Sequence[str] = ()
     day_first: bool | None = None
+
+    @classmethod
+    def none_like(cls, schema: Schema) -> Records:
+        """No rows, from a table like the one that gave this schema."""
+        nobody = Coded(pl.Series([], dtype=pl.String), np.empty(0, np.int32))
+        numbers: dict[str, Any] = {"outcome": np.empty(0, np.float32)}
+        if schema.slots:
+            numbers["position"] = np.array(schema.slots, np.float32)
+        ids = {"user": nobody, "item": nobody}
+        blank = cls(ids, numbers, None, schema.features, schema.columns, [], "the log", "polars", None, 0, {})
+        return replace(blank, unused=list(schema.unused), day_first=schema.day_first)
 
     def outline(self) -> Records:
         """Only the distinct ids and positions, and enough outcomes to show their kind."""
@@ -115,6 +126,7 @@ def read_records(
         wanted = numbers["outcome"] > UNRATED
     kept, lost = _complete_rows(table, ids, numbers, wanted)
     ids.setdefault("user", Coded(pl.Series([ANYONE]), np.zeros(len(frame), np.int32)))
+    actions = None if events is None else _stray_actions(events, ids, numbers.get("time"))
     if not kept.all():
         rows = np.flatnonzero(kept)
         ids, frame = (
@@ -132,10 +144,28 @@ def read_records(
     )
     records = replace(records, ignored=table.ignored, day_first=day_first)
     return (
-        replace(records, events=events.weights, feedback=events.feedback, notes=events.notes)
+        replace(records, events=events.weights, feedback=events.feedback, actions=actions)
         if events
         else records
     )
+
+
+def _stray_actions(events: Events, ids: dict[str, Coded], time: Floats | None) -> pl.DataFrame | None:
+    """Their showing may have come in an earlier batch."""
+    if events.strays is None:
+        return None
+    rows = np.flatnonzero(events.strays)
+    columns: dict[str, Any] = {
+        role: ids[role].values.gather(ids[role].which[rows]) for role in ("user", "item")
+    }
+    columns["weight"] = events.strays[rows]
+    if time is not None:
+        columns["time"] = time[rows]
+    return pl.DataFrame(columns)
+
+
+def stray_actions_note(count: int) -> list[str]:
+    return [f"Left out {count:,} actions on items that the log does not show before them."] if count else []
 
 
 def loss_notes(parts: Sequence[Records]) -> list[str]:
@@ -149,7 +179,7 @@ def loss_notes(parts: Sequence[Records]) -> list[str]:
         f"Left out {count:,} rows with no {role} (the first: {lost[role][0][1]})."
         for role, count in counts.items()
     ]
-    if not kept and not counts:
+    if not kept and not counts and first.actions is None:
         raise InputError(f"{first.where} has no usable rows.")
     if kept < sum(counts.values()):
         role = max(counts, key=counts.__getitem__)
@@ -171,7 +201,7 @@ def loss_notes(parts: Sequence[Records]) -> list[str]:
             f"Only {kept:,} rows of {first.where} are whole: {counts[role]:,} have no {role} (the "
             f"first: {lost[role][0][1]}). {cure}"
         )
-    return [*notes, *(note for part in parts for note in part.notes)]
+    return notes
 
 
 def _coded(table: Table, column: pl.Series) -> Coded:

@@ -22,6 +22,8 @@ class Drift(BaseModel, frozen=True):
     error: float | None = None  # on the new rows, before learning them
     first_errors: dict[str, float] = {}  # by metric, the same on the first batch that was large enough
     growth: float = 0.0
+    random_rows: int = 0  # that joined the random sample
+    has_unused_sample: bool = False  # whether the settings were chosen without one, and make no use of it
 
     @property
     def reasons(self) -> list[str]:
@@ -34,6 +36,7 @@ class Drift(BaseModel, frozen=True):
         reasons = {
             f"the log has grown by {self.growth:.0%} since the settings were chosen": self.growth
             > MOST_GROWTH,
+            "its settings make no use of the random sample": self.has_unused_sample,
             "many of the new rows are of new items": is_telling and self.new_items > MOST_NEW_ITEMS,
             "the level of the outcome has moved": is_telling and self.shift > MOST_SHIFT,
             f"the error has risen from {first:.3g}": is_telling and error > (1 + MOST_RISE) * first,
@@ -45,12 +48,21 @@ class Drift(BaseModel, frozen=True):
         return bool(self.reasons)
 
     def __str__(self) -> str:
-        if not self.rows:
-            return (
-                f"The model already had all {self.repeats:,} rows."
-                if self.repeats
-                else "There were no new rows."
-            )
+        if self.rows:
+            sentences = self._rows_in_words()
+        elif self.repeats:
+            sentences = [f"The model already had all {self.repeats:,} rows."]
+        else:
+            sentences = ["There were no new rows."]
+        if self.random_rows:
+            sentences.append(f"Added {self.random_rows:,} rows to the random sample.")
+        if self.reasons:
+            sentences.append(f"A full fit is due: {'; '.join(self.reasons)}.")
+        elif self.rows:
+            sentences.append("No full fit is due.")
+        return " ".join(sentences)
+
+    def _rows_in_words(self) -> list[str]:
         sentences = [
             f"Added {self.rows:,} rows"
             + f", and passed over {self.repeats:,} that the model had" * bool(self.repeats)
@@ -64,5 +76,4 @@ class Drift(BaseModel, frozen=True):
             sentences.append(
                 f"Before learning them, the model's error on them was {self.error:.3g} ({self.metric})."
             )
-        due = f"A full fit is due: {'; '.join(self.reasons)}." if self.reasons else "No full fit is due."
-        return " ".join([*sentences, due])
+        return sentences

@@ -19,17 +19,17 @@ def load(path: str | PathLike[str], *, backbone: Any = None, classes: Sequence[t
     been imported, or if it is among `classes`. An estimator from outside scikit-learn must be among them.
     A click model's own `backbone` is passed again.
     """
-    return _loaded(path, OwnCode(classes, backbone), with_memory=True)
+    return _loaded(path, OwnCode(classes, backbone), with_record=True)
 
 
 def load_to_answer(path: str | PathLike[str]) -> Model:
     """Without its training rows, so it opens sooner and cannot be updated."""
-    return _loaded(path, OwnCode(), with_memory=False)
+    return _loaded(path, OwnCode(), with_record=False)
 
 
-def _loaded(path: str | PathLike[str], code: OwnCode, *, with_memory: bool) -> Model:
+def _loaded(path: str | PathLike[str], code: OwnCode, *, with_record: bool) -> Model:
     path = Path(path).expanduser()
-    saved = folder.read(path, with_memory=with_memory)
+    saved = folder.read(path, with_record=with_record)
     try:
         with using(code):
             return from_saved(saved, Model)

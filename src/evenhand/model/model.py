@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -15,23 +16,28 @@ from evenhand.arrays import Kind
 from evenhand.data.csr import grouped
 from evenhand.data.log import BaseLog, Log
 from evenhand.data.vocabulary import id_column
-from evenhand.errors import unknown_name
+from evenhand.errors import DataWarning, InputError
 from evenhand.io.access import note_source, noted_audience, noting_sources
 from evenhand.io.frames import Frame, Source, to_kind
 from evenhand.io.pairs import id_list
 from evenhand.io.reader import Reader
+from evenhand.io.reading import choices
 from evenhand.io.roles import Roles
 from evenhand.io.table import is_empty
 from evenhand.model import newcomers
 from evenhand.model.blueprint import Blueprint
 from evenhand.model.drift import Drift
+from evenhand.model.hashes import RowHashes
 from evenhand.model.history import History
-from evenhand.model.memory import Memory
 from evenhand.model.parts import About, ModelParts
 from evenhand.model.ranking import ListRequest
+from evenhand.model.record import Record
 from evenhand.model.storage import folder
 from evenhand.model.storage.saving import as_saved
-from evenhand.model.updating import memory_of, updated, with_tables
+from evenhand.model.updating.appending import Overlap
+from evenhand.model.updating.folding import folded_in
+from evenhand.model.updating.forgetting import without_ids
+from evenhand.model.updating.update import updated
 from evenhand.rerank.reranking import Reranking
 from evenhand.scoring.batch import BatchScorer
 from evenhand.scoring.capabilities import HasHabits, HasSocialPart, HasUncertainty, require
@@ -53,15 +59,29 @@ class Model(ModelParts):
         used_sample: bool,
         order_only: bool,
     ) -> Model:
-        about = About(method=method, settings=settings, order_only=order_only, kind=log.kind)
-        history, scorer = History.of(log, used_sample), LessDisliked.around(scorer, log)
-        sides, memory = (
-            (log.user_profiles, log.item_profiles),
-            Memory.of(log) if isinstance(log, Log) else None,
+        about = About(
+            method=method,
+            settings=settings,
+            order_only=order_only,
+            kind=log.kind,
+            used_sample=used_sample,
+            tuned_rows=len(log),
+            refitted_rows=len(log),
         )
-        audience = log.provenance.audience
+        record = Record.of(log) if isinstance(log, Log) else None
         return cls(
-            about, log.schema, scorer, log.users, log.items, history, *sides, blueprint, memory, audience
+            about=about,
+            schema=log.schema,
+            scorer=LessDisliked.around(scorer, log),
+            users=log.users,
+            items=log.items,
+            history=History.of(log),
+            user_profiles=log.user_profiles,
+            item_profiles=log.item_profiles,
+            blueprint=blueprint,
+            record=record,
+            hashes=None if record else RowHashes.of_shards(log, used_sample=used_sample),
+            audience=log.provenance.audience,
         )
 
     def __repr__(self) -> str:
@@ -134,30 +154,61 @@ class Model(ModelParts):
         log = rows if isinstance(rows, Log) else self.read_log(rows)
         with noting_sources():
             note_source(log.provenance.audience)
-            return _as_private_as_sources(newcomers.fold_in(self, log, alone))
+            return _as_private_as_sources(folded_in(self, log, alone=alone))
 
     @noting_sources()
-    def update(self, rows: Log | Source | None = None, *, method: Any = None, **tables: Any) -> Model:
+    def update(
+        self,
+        rows: Log | Source | None = None,
+        *,
+        random: Source | None = None,
+        users: Source | None = None,
+        items: Source | None = None,
+        social: Source | None = None,
+        unrated: float | str | Sequence[float | str] | None = None,
+        overlap: Overlap | None = None,
+        method: Any = None,
+    ) -> Model:
         """A model that also knows these rows, fitted with the settings that were chosen for this one.
 
-        They are read as the training log was, and may also be clicks on its lists. `tables` are `random`, `users`,
-        `items` and `social`, as for `read`. Rows that it has count once. The result's `drift` says what was found.
-        With no rows, `users` and `items` replace what it knew of their ids.
-        `method` is needed only if a saved model cannot set up its own again, as with an `Estimator`.
+        Rows that it has already count once. The result's `drift` says what was found.
+
+        Args:
+            rows: They are read as the training log was, and may also be clicks on its lists.
+            random: More rows for the random sample.
+            users: Features that replace what it knew of these users.
+            items: The same for items.
+            social: More links.
+            unrated: As for `read`.
+            overlap: For rows with no list and no time: whether they "add" to its rows of the same user and
+                item, or "replace" those, as an export that grows does. By default they add, or it asks.
+            method: Needed only if a saved model cannot set up its own again, as with an `Estimator`.
         """
-        memory_of(self)
-        if unknown := tables.keys() - {"random", "users", "items", "social"}:
-            raise unknown_name("table", min(unknown), ("random", "users", "items", "social"))
-        if rows is None or (not isinstance(rows, BaseLog) and is_empty(rows)):
-            return _as_private_as_sources(with_tables(self, tables.get("users"), tables.get("items")))
-        batch = (
-            rows.local()
-            if isinstance(rows, BaseLog)
-            else Reader(Roles(known=self.schema), adds=True, **tables).read(rows)
-        )
-        note_source(batch.provenance.audience)
+        self.required_record()
+        roles = Roles(known=self.schema, **choices(None, unrated, ()))
+        reader = Reader(roles, random=random, users=users, items=items, social=social, adds=True)
         model = replace(self, blueprint=Blueprint([method])) if method else self
-        return _as_private_as_sources(updated(model, batch))
+        if isinstance(rows, BaseLog):
+            if any(table is not None for table in (random, users, items, social)):
+                raise InputError("A Log holds its own side tables. Pass them to read, and not to update.")
+            batch = rows.local()
+        elif rows is None or is_empty(rows):
+            batch = reader.read_side_tables()
+        else:
+            batch = reader.read(rows)
+        note_source(batch.provenance.audience)
+        return _as_private_as_sources(updated(model, batch, overlap))
+
+    def forget(self, users: Any = (), items: Any = ()) -> Model:
+        """A model without these users and items: their ids, rows, features, links and factors.
+
+        A small model is fitted again at once. In a large one, what their rows taught of other ids stays until the
+        next refit, and a warning says so. Ids that it does not know are passed over.
+        """
+        model, forgotten = without_ids(self, id_list(users), id_list(items))
+        for note in forgotten.notes:
+            warnings.warn(note, DataWarning, stacklevel=2)
+        return model
 
     @property
     def drift(self) -> Drift | None:
@@ -166,7 +217,7 @@ class Model(ModelParts):
 
     def training_log(self) -> Log:
         """All rows that it was fitted on or updated with, but for collected clicks that its log could not hold."""
-        return self.kept_log(memory_of(self).logs["log"])
+        return self.log_of(self.required_record())
 
     def uncertainty(self, pairs: Source) -> Frame:
         """`score`, with the score's standard deviation from how little is known of the user."""

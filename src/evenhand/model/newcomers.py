@@ -7,21 +7,18 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Ints, Mask
-from evenhand.data.csr import CSRIndex
 from evenhand.data.feature_types import feature_types
 from evenhand.data.log import Log
 from evenhand.data.profiles import Profiles
 from evenhand.data.rows import Rows
 from evenhand.data.vocabulary import Vocabulary
-from evenhand.errors import DataWarning, InputError, listing
+from evenhand.errors import DataWarning, listing
 from evenhand.io.frames import Source
 from evenhand.io.pairs import Pairs
 from evenhand.io.profiles import read_profiles
 from evenhand.io.roles import Roles
 from evenhand.kernels.solver.grid import ITEMS, SIDE_NAMES, SIDES, USERS, Side
-from evenhand.model.history import fingerprints, seen_among
-from evenhand.model.memory import Kept
-from evenhand.model.merging import merged
+from evenhand.model.history import seen_among
 from evenhand.model.parts import AnyModel
 from evenhand.scoring.capabilities import FoldsIn, require
 
@@ -42,7 +39,7 @@ def with_profiles(model: AnyModel, users: Source | None, items: Source | None) -
                     "should have too."
                 )
                 warnings.warn(f"{message} They count as unknown.", DataWarning, stacklevel=4)
-            model = _reindexed(model, side, vocabulary, table.aligned(vocabulary))
+            model = reindexed(model, side, vocabulary, table.aligned(vocabulary))
     return model
 
 
@@ -52,16 +49,7 @@ def with_profiles_of(model: AnyModel, log: Log) -> AnyModel:
         SIDES, (log.users, log.items), (log.user_profiles, log.item_profiles), strict=True
     ):
         if profiles is not None and (model.user_profiles, model.item_profiles)[side] is not None:
-            model = _extended(model, side, ids, profiles)
-    return model
-
-
-def with_ids_of(model: AnyModel, log: Log) -> AnyModel:
-    """The model, knowing every id of this log. The log's tables also replace what it knew of known ids."""
-    for side, ids, given in zip(
-        SIDES, (log.users, log.items), (log.user_profiles, log.item_profiles), strict=True
-    ):
-        model = with_side(model, side, ids, given)
+            model = extended(model, side, ids, profiles)
     return model
 
 
@@ -69,7 +57,7 @@ def with_side(model: AnyModel, side: Side, ids: Vocabulary, given: Profiles | No
     """The model, knowing these users or items. What is given of them replaces what it knew, and may have new
     columns.
     """
-    model, name = _extended(model, side, ids, given), SIDE_NAMES[side]
+    model, name = extended(model, side, ids, given), SIDE_NAMES[side]
     if given is None:
         return model
     known, profiles = (
@@ -87,12 +75,12 @@ def with_side(model: AnyModel, side: Side, ids: Vocabulary, given: Profiles | No
     return replace(model, schema=schema, **{f"{name}_profiles": profiles})  # type: ignore[arg-type]
 
 
-def _extended(model: AnyModel, side: Side, ids: Vocabulary, profiles: Profiles | None) -> AnyModel:
+def extended(model: AnyModel, side: Side, ids: Vocabulary, profiles: Profiles | None) -> AnyModel:
     known = (model.users, model.items)[side]
     if len(vocabulary := known.extended(ids.ids)) == len(known):
         return model
     old = np.append(np.arange(len(known)), np.full(len(vocabulary) - len(known), -1)).astype(np.int32)
-    return _reindexed(model, side, vocabulary, profiles and profiles.take(ids.encode(vocabulary.ids)), old)
+    return reindexed(model, side, vocabulary, profiles and profiles.take(ids.encode(vocabulary.ids)), old)
 
 
 def with_items_in(model: AnyModel, pairs: Pairs) -> AnyModel:
@@ -107,63 +95,14 @@ def with_items_in(model: AnyModel, pairs: Pairs) -> AnyModel:
     return with_profiles(model, None, items.unique("item", keep="first", maintain_order=True))
 
 
-def fold_in(model: AnyModel, log: Log, alone: bool) -> AnyModel:
-    item = model.items.encode(log.items.ids)[log.rows.item]
-    if (item < 0).any():
-        warnings.warn(
-            f"Left out {(item < 0).sum():,} rows whose item the model does not know.", DataWarning, 3
-        )
-    low, high = model.schema.scale
-    if model.schema.has_ratings and not low <= log.scale[0] <= log.scale[1] <= high:
-        raise InputError(
-            f"The model's ratings run from {low:g} to {high:g}. Give the new ones on that scale."
-        )
-    model = (
-        only_users(model, log.users, log.user_profiles)
-        if alone
-        else _extended(model, USERS, log.users, log.user_profiles)
-    )
-    position = None
-    if log.rows.position is not None and model.schema.slots:
-        position = model.schema.slot_codes(log.schema).astype(np.int16)[log.rows.position]
-    rows = Rows(
-        model.users.encode(log.users.ids)[log.rows.user],
-        item,
-        log.rows.outcome,
-        position=position,
-        time=log.rows.time,
-        context=log.rows.context,
-    )
-    if aside := log.passed_over:
-        user, other = (
-            model.users.encode(log.users.ids)[aside.user],
-            model.items.encode(log.items.ids)[aside.item],
-        )
-        barred = CSRIndex.of(user[other >= 0], other[other >= 0], len(model.users))
-        model = replace(model, history=replace(model.history, asked=model.history.asked.merged(barred)))
-    rows = rows.take(item >= 0)
-    if (memory := model.memory) is not None:  # so that a later update does not forget them
-        folded = Kept(model.schema, rows)
-        folded = merged(memory.logs["folded"], folded).kept if "folded" in memory.logs else folded
-        model = replace(model, memory=replace(memory, logs=memory.logs | {"folded": folded}))
-    return with_rows(model, rows)
-
-
 def only_users(
     model: AnyModel, users: Vocabulary, profiles: Profiles | None = None, codes: Ints | None = None
 ) -> AnyModel:
     """A model of just these users, whether it knew them or not. `codes` are theirs in it, if their ids do not tell."""
-    none = model.history.logged[:0]
-    # The users get new codes, so the old fingerprints would point at other people.
-    history = replace(
-        model.history,
-        logged=none,
-        sampled=none,
-        shown=none,
-        timed=False,
-        known_popularity=model.history.popularity,
-    )
-    return _reindexed(replace(model, history=history, memory=None), USERS, users, profiles, codes)
+    history = replace(model.history, known_popularity=model.history.popularity)
+    # The users get new codes, so the training rows would point at other people.
+    alone = replace(model, history=history, record=None, collected=None, hashes=None)
+    return reindexed(alone, USERS, users, profiles, codes)
 
 
 def with_rows(model: AnyModel, rows: Rows) -> AnyModel:
@@ -177,12 +116,10 @@ def with_rows(model: AnyModel, rows: Rows) -> AnyModel:
         seen=history.seen.merged(seen_among(rows, model.schema, len(model.users))),
         user_counts=history.user_counts + np.bincount(rows.user, minlength=len(model.users)),
     )
-    if model.schema.has_impressions:
-        history = replace(history, logged=np.sort(np.append(history.logged, fingerprints(rows, timed=False))))
     return replace(model, scorer=scorer, history=history)
 
 
-def _reindexed(
+def reindexed(
     model: AnyModel, side: Side, vocabulary: Vocabulary, new: Profiles | None, old: Ints | None = None
 ) -> AnyModel:
     """`old` has each id's present code, or −1."""

@@ -1,13 +1,18 @@
 """Which of some rows a model was trained on, even if their times have been dropped or changed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from evenhand.arrays import Floats, Ints, Mask, Numbers, sums_by
 from evenhand.data.csr import among
+from evenhand.data.log import Log
+from evenhand.data.matching import row_hashes, same_events, shared_labels
 from evenhand.data.rows import Rows
-from evenhand.model.history import History, fingerprints, outcome_prints
+from evenhand.model.hashes import RowHashes, timed_hashes, with_click_bit
+from evenhand.model.history import History
+from evenhand.model.parts import ModelParts
+from evenhand.model.record import NOBODY, Record
 
 # In rows. With 2, new showings of a pair would agree with its earlier ones by a correlation of 1/3.
 PRIOR_WEIGHT = 2
@@ -20,58 +25,98 @@ class Overlap:
     is_certain: bool = True  # that the other rows are new
     by_pair: bool = False  # whether some were marked only because training had the same user and item
 
+    def __or__(self, other: "Overlap") -> "Overlap":
+        """The rows that either marks."""
+        return Overlap(
+            self.rows | other.rows, self.is_certain and other.is_certain, self.by_pair or other.by_pair
+        )
 
-def overlap(history: History, rows: Rows) -> Overlap:
-    """`rows` are in the model's codes."""
-    pair = fingerprints(rows, timed=False)
-    found = among(pair, history.logged) | among(pair, history.sampled)
-    if not len(history.logged):
-        return Overlap(found | history.seen.holds(rows.user, rows.item))
-    if not history.timed:
-        return Overlap(found, by_pair=True)
+
+def overlap(model: ModelParts, log: Log, rows: Rows) -> Overlap:
+    """`rows` are the log's, with the model's codes for users and items."""
+    if log.anonymous and model.schema.has_users:
+        rows = replace(rows, user=np.full(len(rows), NOBODY, np.int32))
+    found = _with_own_rows(model, log, rows)
+    if model.collected is None or not log.schema.has_impressions:
+        return found
+    return found | _with_record(model, model.collected, log, rows)
+
+
+def _with_own_rows(model: ModelParts, log: Log, rows: Rows) -> Overlap:
+    if model.record is not None:
+        return _with_record(model, model.record, log, rows)
+    if model.hashes is not None:
+        return _with_hashes(model, model.hashes, log, rows)
+    return Overlap(model.history.seen.holds(rows.user, rows.item), is_certain=not model.schema.pairs_recur)
+
+
+def _with_record(model: ModelParts, record: Record, log: Log, rows: Rows) -> Overlap:
+    schema = record.schema
+    sample = record.random if model.about.used_sample else None
+    if not schema.pairs_recur:
+        return _with_hashes(model, RowHashes.of(record.rows, sample, schema), log, rows)
+    rows = _in_codes_of(record, log, rows)
+    is_same = same_events(record.rows, rows, by_outcome=False).among(len(rows))
+    if log.anonymous and is_same.any() and model.schema.has_users:
+        return Overlap(is_same)  # they are lists that it showed to visitors with no id
+    if log.anonymous and not model.schema.has_users and shared_labels(record.rows, rows) == ["list"]:
+        # Old lists under new ids would pass for new, unless their items show that they cannot be old.
+        items = rows.item[~is_same]
+        is_old_item = (items >= 0) & (model.history.item_counts[items] > 0)
+        return Overlap(is_same, is_certain=not is_old_item.any())
+    return Overlap(is_same) | _with_hashes(model, RowHashes.of(record.rows, sample, schema), log, rows)
+
+
+def _in_codes_of(record: Record, log: Log, rows: Rows) -> Rows:
+    """A row's slot is left out, since a log for evaluation may number its slots in another way."""
+    lists = None
+    if rows.list is not None and log.lists is not None and record.lists is not None:
+        lists = record.lists.encode(log.lists.ids)[rows.list]
+    return replace(rows, list=lists, position=None)
+
+
+def _with_hashes(model: ModelParts, hashes: RowHashes, log: Log, rows: Rows) -> Overlap:
+    has_users = model.schema.has_users
+    if log.schema.has_users != has_users:
+        # Only one side says whose each row is, so nothing but their times can tell them apart.
+        return Overlap(np.zeros(len(rows), bool), _follow_training(hashes, rows.time, has_users))
+    pair = row_hashes(rows)
+    found = among(pair, hashes.logged) | among(pair, hashes.sampled)
+    if not len(hashes.logged):
+        return Overlap(found | model.history.seen.holds(rows.user, rows.item))
+    if not hashes.timed:
+        return Overlap(found & (rows.user >= 0), by_pair=True)
     if rows.time is not None:
-        exact = fingerprints(rows, timed=True)
-        found |= among(exact, history.logged) | among(exact, history.sampled)
-    if not len(history.shown):
-        return _from_clicked_pairs(history, rows, found)
+        exact = timed_hashes(rows)
+        found |= among(exact, hashes.logged) | among(exact, hashes.sampled)
+    if not len(hashes.shown) and model.record is None:
+        return _from_clicked_pairs(model.history, rows, found)
 
     # The other rows of a known pair are new showings, or else old ones by another clock.
-    misses, clicks = (_count(outcome_prints(pair, np.full(len(rows), y)), history.shown) for y in (0, 1))
+    misses = _count(with_click_bit(pair, np.zeros(len(rows))), hashes.shown)
+    clicks = _count(with_click_bit(pair, np.ones(len(rows))), hashes.shown)
     is_known = misses + clicks > 0
     doubtful = np.flatnonzero(is_known & ~found)
     if not len(doubtful):
         return Overlap(found)
-    if rows.time is None or _are_copies(
-        pair[doubtful], rows.outcome[doubtful] > 0, misses[doubtful], clicks[doubtful]
-    ):
+    is_clicked = rows.outcome[doubtful] > 0
+    if rows.time is None or _are_copies(pair[doubtful], is_clicked, misses[doubtful], clicks[doubtful]):
         return Overlap(found | is_known, by_pair=True)
-    earlier = is_known & (rows.time <= history.period[1])
+    earlier = is_known & (rows.time <= hashes.period[1])
     clocks_agree = found[earlier].sum() > earlier.sum() / 2
-    if clocks_agree or follow_training(history, rows.time[doubtful]):
+    if clocks_agree or _follow_training(hashes, rows.time[doubtful], has_users):
         return Overlap(found)
     # With no users a pair is a whole item, and leaving those out would leave nothing.
-    has_users = len(history.user_counts) > 1
     return Overlap(found | is_known, by_pair=True) if has_users else Overlap(found, is_certain=False)
 
 
-def overlap_by_list(history: History, rows: Rows, prints: Ints) -> Overlap:
-    """A list was trained on if training had most of its items under the same id. A new log may use an id again."""
-    assert history.listed is not None
-    assert rows.list is not None
-    is_known = among(prints, history.listed)
-    found = (np.bincount(rows.list, is_known) > np.bincount(rows.list) / 2)[rows.list]
-    # Old lists under new ids would pass for new, unless their items show that they cannot be old.
-    items = rows.item[~found]
-    return Overlap(found, is_certain=not ((items >= 0) & (history.item_counts[items] > 0)).any())
-
-
-def follow_training(history: History, times: Floats | None) -> bool:
+def _follow_training(hashes: RowHashes, times: Floats | None, has_users: bool) -> bool:
     """Whether all these times come after the training log's, and are not so large as to be in other units."""
-    if times is None or not len(history.shown):
+    if times is None or not hashes.period.any():
         return False
-    first, last = history.period
+    first, last = hashes.period
     # With no users, outcomes seldom give copies away, so a long gap might hide a shifted clock.
-    if len(history.user_counts) == 1 and times.min() > last + (last - first):
+    if not has_users and times.min() > last + (last - first):
         return False
     return bool((times >= last).all() and times.max() < OTHER_UNITS * abs(last))
 

@@ -24,8 +24,9 @@ from evenhand.io.reader import Reader
 from evenhand.io.roles import Roles
 from evenhand.model.blueprint import Blueprint
 from evenhand.model.drift import Drift
+from evenhand.model.hashes import RowHashes
 from evenhand.model.history import History
-from evenhand.model.memory import Kept, Memory
+from evenhand.model.record import Record, with_visitors_as_users
 from evenhand.scoring.batch import BatchScorer, Queries
 
 
@@ -38,6 +39,12 @@ class About(BaseModel, frozen=True):
     kind: Kind = "polars"
     reranking: dict[str, Any] = {}
     drift: Drift | None = None  # what the last update found
+    used_sample: bool = False  # whether the fit or the choice of settings looked at the random sample
+    tuned_rows: int = 0  # how many rows there were when the settings were chosen
+    refitted_rows: int = 0  # and at the last fit from scratch; 0 if the next update must make one
+
+    def changed(self, **fields: Any) -> About:
+        return self.model_copy(update=fields)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +59,9 @@ class ModelParts:
     item_profiles: Profiles | None = None
     # These two are missing from an old model, and the second from one that was loaded only to answer.
     blueprint: Blueprint | None = None
-    memory: Memory | None = None
+    record: Record | None = None
+    collected: Record | None = None  # clicks on its lists, if those cannot stand beside its own rows
+    hashes: RowHashes | None = None  # of the training rows, where there is no record
     audience: Audience = PUBLIC  # who may read all the files that it was made from
 
     def queries(self, users: Ints, context: pl.DataFrame | None = None) -> Queries:
@@ -72,12 +81,26 @@ class ModelParts:
     def merit_table(self, users: Ints) -> Floats:
         return self.scorer.merit_table(self.queries(users))
 
-    def kept_log(self, kept: Kept) -> Log:
-        """Some of the rows that it remembers, with its ids and side tables."""
-        sides: dict[str, Any] = {
-            name: getattr(self, name) for name in ("users", "items", "user_profiles", "item_profiles")
-        }
-        return Log(**vars(kept), **sides, kind=self.about.kind, provenance=Provenance(audience=self.audience))
+    def log_of(self, record: Record) -> Log:
+        """One of its records as a log. Each visitor with no id is a user of that log, and not of the model."""
+        log = record.log(
+            users=self.users,
+            items=self.items,
+            user_profiles=self.user_profiles,
+            item_profiles=self.item_profiles,
+            kind=self.about.kind,
+            provenance=Provenance(audience=self.audience),
+        )
+        return with_visitors_as_users(log)
+
+    def required_record(self) -> Record:
+        if self.record is None or self.blueprint is None:
+            raise InputError(
+                "This model does not hold its training rows, so nothing can be added to them. It is too old, or was "
+                "fitted on a cluster or folded in alone. It still answers as before. Fit it once more on all rows, "
+                "on one machine."
+            )
+        return self.record
 
     def read_log(self, source: Source) -> Log:
         """New rows, read as the training log was."""

@@ -7,6 +7,7 @@ is stopped, the folder holds either the old model or the new one.
 import json
 import os
 import secrets
+import threading
 import time
 import zlib
 from collections.abc import Iterator, Mapping
@@ -29,7 +30,9 @@ from evenhand.io.model_files import MANIFEST, REPORT, model_files
 from evenhand.io.writing import flush, flush_folder, replacing
 
 FORMAT = "evenhand-model"
-VERSION = 3
+VERSION = 4
+LOCK = ".lock"
+_RECORD_FILES = ("record", "memory")  # how their names start, now and in format version 3
 _ABANDONED_AFTER_SECONDS = 3600  # far longer than any save takes
 
 
@@ -62,9 +65,49 @@ def _may_precede_a_model(file: Path) -> bool:
     return file.name == "lost+found" or is_draft or bool(_DATA_FILE.fullmatch(file.name))
 
 
+_held = threading.local()
+
+
+@contextmanager
+def locked(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Keep other programs from changing the model in this folder. Hold it from `load` to `save`.
+
+    It waits for any other holder. A process that dies lets go at once. Reading a model needs no lock.
+    """
+    folder = Path(path).expanduser().resolve()
+    held = vars(_held).setdefault("folders", set())
+    if folder in held or not (folder / MANIFEST).exists():
+        yield
+        return
+    from filelock import FileLock
+
+    check_target(folder)
+    with FileLock(folder / LOCK):
+        held.add(folder)
+        try:
+            yield
+        finally:
+            held.remove(folder)
+            with suppress(OSError):  # filelock notices if the file that it waited for has gone
+                (folder / LOCK).unlink()
+
+
+def remove_leftovers(path: Path) -> None:
+    """Delete what saves that were killed have left, however lately. Call it with the lock held."""
+    named = _named_files(path)
+    for file in path.iterdir():
+        if _may_precede_a_model(file) and file.is_file() and file.name not in named:
+            file.unlink(missing_ok=True)
+
+
 def write(path: Path, saved: Saved) -> None:
     """Into the folder itself, which may be a mounted volume."""
     check_target(path)
+    with locked(path):
+        _write(path, saved)
+
+
+def _write(path: Path, saved: Saved) -> None:
     is_new = not path.exists()
     path.resolve().mkdir(parents=True, exist_ok=True)
     try:
@@ -87,8 +130,8 @@ def write(path: Path, saved: Saved) -> None:
             file.unlink(missing_ok=True)
 
 
-def read(path: Path, *, with_memory: bool = True) -> Saved:
-    """The rows that a model remembers may be most of its size, and only an update needs them."""
+def read(path: Path, *, with_record: bool = True) -> Saved:
+    """A model's record may be most of its size, and most scorers answer without it."""
     manifest = _manifest(path)
     if not isinstance(manifest.get("version"), int) or manifest["version"] > VERSION:
         raise InputError(
@@ -99,7 +142,7 @@ def read(path: Path, *, with_memory: bool = True) -> Saved:
             raise ValueError(f"{MANIFEST} has changed")
         arrays, tables = {}, {}
         for name, checksum in manifest["files"].items():
-            if name.startswith("memory") and not with_memory:
+            if name.startswith(_RECORD_FILES) and not with_record:
                 continue
             if not _DATA_FILE.fullmatch(name) or _file_checksum(path / name) != checksum:
                 raise ValueError(f"{name} has changed")
@@ -112,7 +155,7 @@ def read(path: Path, *, with_memory: bool = True) -> Saved:
         return Saved(manifest["model"], arrays, tables, manifest["version"], audience)
     except (FileNotFoundError, KeyError, ValueError, AttributeError) as error:
         if _manifest(path) != manifest:  # it was replaced while being read
-            return read(path, with_memory=with_memory)
+            return read(path, with_record=with_record)
         raise damaged(path, error) from error
 
 
@@ -182,7 +225,7 @@ def _write_into(folder: Path, saved: Saved) -> set[str]:
                 )
         for name, table in saved.tables.items():
             with data_file(f"{name}-{token}.parquet") as file:
-                table.write_parquet(file, compression="lz4" if name.startswith("memory") else "zstd")
+                table.write_parquet(file, compression="lz4" if name.startswith(_RECORD_FILES) else "zstd")
         flush_folder(folder)  # or after a power cut the manifest could name files that are not there
         header = {"format": FORMAT, "version": VERSION, "evenhand": __version__, "files": files}
         with replacing(folder / MANIFEST, like=old_files, audience=audience, for_model=True) as draft:

@@ -8,6 +8,7 @@ import numpy as np
 
 from evenhand.data.feature_types import feature_types
 from evenhand.model.storage.folder import VERSION, Saved
+from evenhand.model.storage.old_records import with_record_of_version_3
 
 
 def up_to_date(saved: Saved) -> Saved:
@@ -51,4 +52,9 @@ def _from_version_2(saved: Saved) -> Saved:
     return saved
 
 
-_STEPS = {1: _from_version_1, 2: _from_version_2}
+def _from_version_3(saved: Saved) -> Saved:
+    """Version 4 keeps one record of events, and derives the hashes of training rows from it."""
+    return with_record_of_version_3(saved)
+
+
+_STEPS = {1: _from_version_1, 2: _from_version_2, 3: _from_version_3}

@@ -1,0 +1,76 @@
+"""`fold_in`: a few users fitted to their rows, with the items held still."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from evenhand.data.csr import CSRIndex
+from evenhand.data.log import Log
+from evenhand.data.rows import Rows
+from evenhand.errors import DataWarning, InputError
+from evenhand.kernels.solver.grid import USERS
+from evenhand.model.hashes import RowHashes
+from evenhand.model.newcomers import extended, only_users, with_rows
+from evenhand.model.parts import AnyModel, ModelParts
+from evenhand.model.record import Record, with_blank_rows
+from evenhand.model.updating.appending import appended
+
+
+def folded_in(model: AnyModel, log: Log, *, alone: bool) -> AnyModel:
+    _check(model, log)
+    if alone:
+        model = only_users(model, log.users, log.user_profiles)
+    else:
+        model = extended(model, USERS, log.users, log.user_profiles)
+    rows = _in_codes(model, log, log.rows)
+    if len(rows) < len(log):
+        message = f"Left out {len(log) - len(rows):,} rows whose item the model does not know."
+        warnings.warn(message, DataWarning, stacklevel=4)
+    aside = _in_codes(model, log, log.passed_over or Rows.empty())
+    if model.schema.has_only_positives:  # a row that was shown and not clicked is no pick
+        rows = rows.take(rows.outcome > 0)
+    if aside:
+        barred = CSRIndex.of(aside.user, aside.item, len(model.users))
+        model = replace(model, history=replace(model.history, asked=model.history.asked.merged(barred)))
+    return with_rows(_knowing(model, with_blank_rows(rows, aside or None)), rows)
+
+
+def _check(model: ModelParts, log: Log) -> None:
+    schema = model.schema
+    if log.schema.has_ratings and not schema.has_ratings:
+        raise InputError(
+            f"The model holds {schema.feedback}, so a low rating would count as much as a high one. Keep only the "
+            "rows that were liked, and leave the ratings out."
+        )
+    low, high = schema.scale
+    if schema.has_ratings and not low <= log.scale[0] <= log.scale[1] <= high:
+        raise InputError(
+            f"The model's ratings run from {low:g} to {high:g}. Give the new ones on that scale."
+        )
+
+
+def _in_codes(model: ModelParts, log: Log, rows: Rows) -> Rows:
+    """Those of the log's rows whose item the model knows."""
+    position = None
+    if rows.position is not None and model.schema.slots:
+        position = model.schema.slot_codes(log.schema).astype(np.int16)[rows.position]
+    user = model.users.encode(log.users.ids)[rows.user]
+    item = model.items.encode(log.items.ids)[rows.item]
+    return Rows(user, item, rows.outcome, position=position, time=rows.time, context=rows.context).take(
+        item >= 0
+    )
+
+
+def _knowing(model: AnyModel, rows: Rows) -> AnyModel:
+    """The model, holding these as training rows: `evaluate` leaves them out, and the next update fits them."""
+    if model.record is None:
+        if not model.schema.has_impressions:
+            return model
+        hashes = model.hashes or RowHashes.of(Rows.empty(), None, model.schema)
+        return replace(model, hashes=hashes.with_pairs_of(rows))
+    # The rows are a user's whole history, so they take the place of those that it had of the same pairs.
+    record = appended(model.record, Record(model.schema, rows), "replace").record
+    return replace(model, record=record, about=model.about.changed(refitted_rows=0))
