@@ -118,9 +118,8 @@ def test_an_item_that_only_the_forgotten_user_had_goes_too(tables):
 
 def test_the_folder_loses_its_report_and_what_killed_saves_left(tables, run, tmp_path):
     tables["ratings"]["log"].write_csv(tmp_path / "log.csv")
-    assert (
-        run("fit", tmp_path / "log.csv", "--method", "naive", "--out", model := tmp_path / "model").code == 0
-    )
+    model = tmp_path / "model"
+    assert run("fit", tmp_path / "log.csv", "--method", "naive", "--out", model).code == 0
     (model / f"users-{'0' * 16}.parquet").write_bytes(next(model.glob("users-*")).read_bytes())
     (model / "mine.txt").write_text("a note")
     forgotten = forget_in_folder(model, [WHO, "nobody"], [])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -33,9 +33,12 @@ class Claim:
     source: Literal["random sample", "log"]  # where those rows come from
     evidence: Evidence
     held_out: bool | None = True  # None if only the maker of the scores can know
+    verdict: Verdict = field(init=False)
 
-    @property
-    def verdict(self) -> Verdict:
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "verdict", self._verdict())
+
+    def _verdict(self) -> Verdict:
         """A model does well on its own training rows whatever it is worth, so those show nothing."""
         if self.held_out is False:
             return "unsure"

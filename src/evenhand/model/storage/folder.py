@@ -82,7 +82,9 @@ def locked(path: str | os.PathLike[str]) -> Iterator[None]:
     from filelock import FileLock
 
     check_target(folder)
-    with FileLock(folder / LOCK):
+    # Whoever may change the model may wait for it too.
+    mode = (folder / MANIFEST).stat().st_mode & 0o666 | 0o600
+    with FileLock(folder / LOCK, mode=mode):
         held.add(folder)
         try:
             yield
