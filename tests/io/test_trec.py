@@ -70,3 +70,8 @@ def test_a_fault_in_a_run_is_given_its_line(write):
 )
 def test_other_tables_of_four_columns_are_no_judgements(write, lines):
     assert "qid" not in open_table(write("\n".join(lines)), "the log").names
+
+
+def test_a_run_is_not_taken_for_judgements(write):
+    with pytest.raises(eh.InputError, match="Give the qrels as the log"):
+        eh.read(write("q1 Q0 d1 1 2.5 mine\nq1 Q0 d2 2 1.5 mine\n", "a.run"))

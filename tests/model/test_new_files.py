@@ -137,14 +137,18 @@ def test_a_group_that_may_read_is_the_sources_own():
     assert (modes("model/*"), modes("two groups/*")) == ({0o640}, {0o600})
 
 
-def test_what_is_replaced_keeps_its_mode(run):
+def test_what_is_replaced_is_no_more_readable_than_its_new_sources(run):
     for mode in (0o644, 0o600):
         log = put(LOG, "log.csv", mode)
         assert run("fit", log, "--method", "naive", "--out", "model").code == 0
         assert run("weights", log, "--out", "weights.csv").code == 0
-    assert modes("model/*") == modes("weights.csv") == {0o644}
-    assert run("audit", log, "--out", "model/audit.html").code == 0
-    assert modes("model/audit.html") == {0o600}
+        assert modes("model/*") == modes("weights.csv") == {mode}
+
+
+def test_private_rows_do_not_go_into_a_model_that_all_may_read(run):
+    eh.Naive().fit(put(LOG, "log.csv", 0o644)).save("model")
+    assert run("update", "model", put(MORE, "more.csv", 0o600)).code == 0
+    assert modes("model/*") == {0o600}
 
 
 def test_they_are_private_while_they_are_written(monkeypatch):

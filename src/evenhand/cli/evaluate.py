@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from evenhand.addresses import shown
 from evenhand.cli import options as o
 from evenhand.cli.tables import Tables
 from evenhand.cli.terminal import deliver, remark, say, show_json, show_table
@@ -98,7 +99,7 @@ def evaluate(
         )
         _show(result.estimates, best=[result.get(one.metric) for one in result.estimates])
         for title, estimates in (
-            (f"Minus {against or result.protocol.get('against')}", result.differences),
+            (f"Minus {shown(against) if against else result.protocol.get('against')}", result.differences),
             (f"By {by}", result.slices),
         ):
             if estimates:

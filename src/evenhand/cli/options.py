@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from evenhand.addresses import shown
 from evenhand.errors import InputError
 
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder that 'evenhand fit' wrote.")]
@@ -74,7 +75,7 @@ def settings(given: list[str] | None, option: str = "--set") -> dict[str, Any]:
 
 def check_report(path: Path | None) -> None:
     if path is not None and path.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"A report is a web page, so its name must end in .html, not {path.name}.")
+        raise InputError(f"A report is a web page, so its name must end in .html, not {shown(path)}.")
 
 
 def reranking(popularity: float | None, floors: list[str] | None, by: str | None) -> dict[str, Any]:

@@ -36,7 +36,8 @@ class Access:
         return cls(mode, first.st_uid, first.st_gid)
 
     def limited_to(self, audience: Audience) -> Access:
-        if audience.everybody:
+        may_group_read = not self.mode & stat.S_IRGRP or self.group == audience.group
+        if audience.everybody or (may_group_read and not self.mode & stat.S_IROTH):
             return self
         if audience.group is None:
             return replace(self, mode=self.mode & 0o700)

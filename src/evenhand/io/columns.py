@@ -12,6 +12,7 @@ from evenhand.io import looks
 from evenhand.io.events import holds_events, usual_weight
 from evenhand.io.roles import COUNT_NAMES, LOG_ROLES, MARKS, Roles, missing_role, plain, usual_names
 from evenhand.io.table import Table
+from evenhand.io.trec import RUN_COLUMNS
 
 _OPINION = re.compile(r"recommend|like|thumb|vote|favou?rite")
 _SHOWN_LIST = r"^\S+-[01]( \S+-[01])+$"  # as in MIND
@@ -28,6 +29,11 @@ def find_columns(table: Table, roles: Roles, *, width_of_log: int | None = None)
         raise InputError(
             f"A row must hold one item, but the column {lists[0]!r} of {table.where} lists several. "
             "Give each its own row."
+        )
+    if table.names == RUN_COLUMNS and table.first_line == 1 and "outcome" not in roles.named:
+        raise InputError(
+            f"{table.where} is a TREC run, so it holds scores and no judgements. Give the qrels as the log, and the "
+            "run as its scores."
         )
     if table.is_matrix:
         return {"user": "user", "item": "item", "outcome": "value"}

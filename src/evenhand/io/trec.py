@@ -12,6 +12,7 @@ from evenhand.errors import InputError
 
 JUDGEMENTS = ("qid", "iteration", "doc", "relevance")
 RUN = ("qid", "iteration", "doc", "rank", "score", "tag")
+RUN_COLUMNS = ["qid", "doc", "score"]  # those that are kept
 DOCUMENTS_PER_ROUND = 10  # at least, where the iteration counts the rounds of judging
 
 _FIELDS = pl.col("line").str.extract_all(r"\S+")
@@ -52,7 +53,7 @@ def read_trec(
 
 def name_in_run(name: str, names: list[str]) -> str:
     """A run has no header, so the user may call its score by the field's number. `names` are the table's columns."""
-    is_run = names == ["qid", "doc", "score"]
+    is_run = names == RUN_COLUMNS
     return "score" if is_run and name == str(RUN.index("score") + 1) else name
 
 

@@ -31,7 +31,7 @@ def replacing(
     """A scratch path that takes the place of `path` if the block ends well.
 
     It is never more readable than the file that it replaces, or than the files `like`.
-    A new file is also for nobody outside the `audience` of its rows, or that of the sources noted so far.
+    It is also for nobody outside the `audience` of its rows, or that of the sources noted so far.
     A model's own files are refused, unless it is `for_model` that they are written.
     """
     if not for_model:
@@ -42,8 +42,7 @@ def replacing(
         raise InputError(f"{path} is read-only. Make it writable, or write elsewhere.")
     path = path.resolve()
     old = Access.common_to([path, *like]) if path.parent.is_dir() else Access.common_to(like)
-    keeps_mode = path.exists() or (for_model and old is not None)  # a model's files all have one mode
-    audience = PUBLIC if keeps_mode else audience & noted_audience()
+    audience &= noted_audience()
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

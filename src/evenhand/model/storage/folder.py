@@ -208,7 +208,7 @@ def _write_into(folder: Path, saved: Saved) -> set[str]:
     token, files = secrets.token_hex(8), {}
     old_files = model_files(folder)
     old_access = Access.common_to(old_files)
-    audience = PUBLIC if old_access else saved.audience & noted_audience()
+    audience = saved.audience & noted_audience()
 
     @contextmanager
     def data_file(name: str) -> Iterator[Path]:
