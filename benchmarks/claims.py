@@ -113,6 +113,9 @@ def verdicts():
     everything = []
     for name, check in cases():
         checked = [one for seed in SEEDS for one in check(seed)]
+        for one in checked:
+            if one.is_wrong:
+                print(one, file=sys.stderr)
         rows.append(row(name, checked))
         everything += checked
         print(rows[-1], file=sys.stderr, flush=True)

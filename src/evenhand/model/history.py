@@ -30,8 +30,10 @@ def passed_over_in(log: BaseLog) -> CSRIndex:
 
 
 def seen_among(rows: Rows, schema: Schema, users: int) -> CSRIndex:
-    kept = (rows.outcome > 0) & schema.has_users if schema.pairs_recur else slice(None)
-    return CSRIndex.of(rows.user[kept], rows.item[kept], users)
+    if not schema.pairs_recur:
+        return CSRIndex.of(rows.user, rows.item, users)
+    clicked = np.flatnonzero(rows.outcome > 0) if schema.has_users else np.arange(0)
+    return CSRIndex.of(rows.user[clicked], rows.item[clicked], users)
 
 
 @dataclass(frozen=True)

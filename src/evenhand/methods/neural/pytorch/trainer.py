@@ -10,7 +10,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
-from evenhand.data.audience import PRIVATE
+from evenhand.data.audience import PRIVATE, PUBLIC
 from evenhand.errors import InputError
 from evenhand.io.writing import replacing
 from evenhand.methods.neural.pytorch.embedding import Embedding, RowAdagrad
@@ -144,7 +144,7 @@ class Trainer:
         for number, state in self.adam.state_dict()["state"].items():
             tensors |= {f"adam/{number}/{name}": tensor for name, tensor in state.items()}
         tensors["progress/"] = torch.tensor([self.epoch, self.stalls, self.best_loss], dtype=torch.float64)
-        with replacing(path, audience=PRIVATE) as draft:
+        with replacing(path, audience=PUBLIC if path.exists() else PRIVATE) as draft:
             save_file(tensors, draft, {"version": "1", "identity": self.schedule.identity})
 
     def _resume(self, path: Path) -> None:
