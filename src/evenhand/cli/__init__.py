@@ -11,7 +11,7 @@ import typer
 
 from evenhand import __version__
 from evenhand.addresses import cause_of, shown, without_secrets
-from evenhand.cli import audit, demo, evaluate, fit, group, predict, serve, simulate, update
+from evenhand.cli import audit, demo, evaluate, fit, forget, group, predict, serve, simulate, update
 from evenhand.cli.outputs import guarded
 from evenhand.cli.plugins import import_plugin, moved_to_front
 from evenhand.cli.tables import reads_tables
@@ -24,6 +24,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     audit.sample,
     fit.fit,
     update.update,
+    forget.forget,
     predict.score,
     predict.recommend,
     evaluate.evaluate,
@@ -36,7 +37,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     serve.serve,
     serve.collect,
 )
-_READ_NO_TABLES = (demo.demo, group.ledger, predict.export, serve.serve, serve.collect)
+_READ_NO_TABLES = (demo.demo, forget.forget, group.ledger, predict.export, serve.serve, serve.collect)
 
 
 def application(first_word: str = "") -> typer.Typer:

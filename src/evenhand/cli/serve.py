@@ -8,7 +8,8 @@ from evenhand.cli.terminal import remark, say, show_json
 from evenhand.errors import InputError, command
 
 GRACE_SECONDS = 3  # for the requests in hand, once the service is told to stop
-_STORE = Path("evenhand-log.db")
+STORE = Path("evenhand-log.db")
+LEDGER = Path("evenhand-ledger.db")
 
 
 def serve(
@@ -23,10 +24,8 @@ def serve(
         str | None, Option(envvar="EVENHAND_TOKEN", metavar="SECRET", help="Better set as EVENHAND_TOKEN.")
     ] = None,
     explore: o.Explore = 0.0,
-    store: Annotated[Path, Option(metavar="FILE", help="For explored lists, clicks and guests.")] = _STORE,
-    ledger: Annotated[Path, Option(metavar="FILE", help="For the groups' outings.")] = Path(
-        "evenhand-ledger.db"
-    ),
+    store: Annotated[Path, Option(metavar="FILE", help="For explored lists, clicks and guests.")] = STORE,
+    ledger: Annotated[Path, Option(metavar="FILE", help="For the groups' outings.")] = LEDGER,
 ) -> None:
     """Serve a model over HTTP, with a page on which groups choose."""
     import gc
@@ -76,7 +75,7 @@ def serve(
 
 def collect(
     out: Annotated[Path, Option(metavar="DIR", help="The folder for log.csv and random.csv.")],
-    store: Annotated[Path, Argument(metavar="[STORE]", help="The service's file.")] = _STORE,
+    store: Annotated[Path, Argument(metavar="[STORE]", help="The service's file.")] = STORE,
     settle: Annotated[
         float, Option(min=0, metavar="SECONDS", help="Skip lists so new that clicks may yet come.")
     ] = 0,

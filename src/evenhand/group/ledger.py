@@ -6,11 +6,12 @@ An outing that was undone loses its attendance and keeps its row, so that its nu
 
 from __future__ import annotations
 
+import glob
 import hashlib
 import sqlite3
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -259,6 +260,18 @@ class Ledger:
         if self.database:
             return self.database.execute(query, [self.name, *values]).fetchall()
         return FORMAT.query(Path(self.path), query, [self.name, *values])
+
+
+def members_among(path: Path, names: Sequence[str]) -> list[str]:
+    """Those of these names that any group has as a member: in an outing, on its page or in a held plan."""
+    query = "SELECT member FROM attendance"
+    if FORMAT.query(path, "SELECT 1 FROM sqlite_master WHERE name = 'groups'"):
+        query += " UNION SELECT key FROM groups, json_each(groups.json, '$.members')"
+    members = {row[0] for row in FORMAT.query(path, query)}
+    for held in path.parent.glob(f"{glob.escape(path.name)}.*.plan"):
+        with suppress(FileNotFoundError, ValidationError):
+            members.update(Offer.model_validate_json(held.read_bytes()).favourites)
+    return [name for name in names if name in members]
 
 
 def _waits(rows: Sequence[sqlite3.Row]) -> dict[str, int]:

@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from time import monotonic, sleep
 from typing import Any
 
 from evenhand.errors import InputError
 
 BUSY_SECONDS = 60
+CHECKPOINT_MILLISECONDS = 50  # for one attempt, during which other writers wait
 # Closing a file drops all of the process's locks on it, so no thread may connect while another creates it.
 _CREATING = threading.Lock()
 
@@ -72,6 +74,26 @@ class FileFormat:
                 database.execute(f"PRAGMA user_version = {self.version}")
             yield
 
+    def scrub(self, database: sqlite3.Connection, path: Path) -> None:
+        """Leave nothing of any deleted row in the file or in its write-ahead log. Other writers wait meanwhile.
+
+        `secure_delete` would not reach what was deleted without it, so the file is rewritten.
+        """
+        remains = f"The rows are deleted, but their bytes may still be in the {self.name} {path}"
+        try:
+            database.execute("VACUUM")
+            is_emptied = _empty_log(database)
+        except sqlite3.OperationalError as error:
+            raise StorageError(
+                f"{remains}, which could not be rewritten: {error}. "
+                "That needs free space of twice its size. Then try again."
+            ) from error
+        if not is_emptied:
+            raise StorageError(
+                f"{remains} and its -wal file, because another program is in the middle of reading it. "
+                "Try again when that has finished."
+            )
+
     def version_of(self, database: sqlite3.Connection, path: Path) -> int:
         """0 for a file that is still empty."""
         application, version = database.execute(
@@ -99,3 +121,18 @@ class FileFormat:
             ) from error
         except UnicodeEncodeError as error:
             raise InputError(f"A name is not valid Unicode text: {error.object!r}.") from error
+
+
+def _empty_log(database: sqlite3.Connection) -> bool:
+    """Copy the write-ahead log into the file and cut it to nothing. False if a reader never let go of it.
+
+    A checkpoint blocks writers while it waits for readers, so it waits briefly and often.
+    """
+    deadline = monotonic() + BUSY_SECONDS
+    database.execute(f"PRAGMA busy_timeout = {CHECKPOINT_MILLISECONDS}")
+    while True:
+        database.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()  # the bulk of the work blocks nobody
+        [(is_busy, _, _)] = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        if not is_busy or monotonic() > deadline:
+            return not is_busy
+        sleep(4 * CHECKPOINT_MILLISECONDS / 1000)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -15,11 +15,13 @@ from evenhand import __version__
 from evenhand.errors import InputError
 from evenhand.io.database import StorageError
 from evenhand.serve.activity import Activities
+from evenhand.serve.forgetting import forgetting_routes
 from evenhand.serve.groups.linked import linked_group_routes
 from evenhand.serve.groups.named import named_group_routes
 from evenhand.serve.guard import Guard
 from evenhand.serve.metrics import Metrics
 from evenhand.serve.models import ModelHolder
+from evenhand.serve.retention import learned_clicks
 from evenhand.serve.store import Store
 from evenhand.serve.users import add_user_routes, json_response
 
@@ -41,12 +43,30 @@ def create_app(
     holder = ModelHolder(model, activities, {"explore": explore, "seed": seed})
     registry.register(counts := Metrics(holder))
 
+    loading = asyncio.Lock()  # so that a second caller waits for the model that the first is loading
+
+    async def catch_up() -> None:
+        async with loading:
+            if await asyncio.to_thread(holder.refresh):
+                counts.reloads["failed" if holder.error else "loaded"] += 1
+        # An idle process must also drop whom another has forgotten. Requests report a store that is at fault.
+        with suppress(InputError, OSError):
+            await asyncio.to_thread(activities.catch_up)
+
+    async def delete_learned_clicks() -> None:
+        with suppress(InputError, OSError):  # they wait for the next model
+            if numbers := await asyncio.to_thread(learned_clicks, kept.path, holder.served().model):
+                await kept.delete_clicks(numbers)
+
     async def watch() -> None:
+        tidied = None  # when the last model whose clicks were deleted was saved
         while True:
             await asyncio.sleep(POLL_SECONDS)
             await kept.recover()
-            if await asyncio.to_thread(holder.refresh):
-                counts.reloads["failed" if holder.error else "loaded"] += 1
+            await catch_up()
+            if holder.current and holder.current.saved_at != tidied:
+                tidied = holder.current.saved_at
+                await delete_learned_clicks()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -81,6 +101,7 @@ def create_app(
         """For Prometheus."""
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
+    app.include_router(forgetting_routes(holder, kept.path, ledger, catch_up))
     app.include_router(named_group_routes(holder, ledger))
     app.include_router(linked_group_routes(holder, ledger))
     _add_page(app)

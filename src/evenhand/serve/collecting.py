@@ -13,7 +13,7 @@ import polars as pl
 from evenhand.data.audience import PRIVATE
 from evenhand.errors import InputError
 from evenhand.io.writing import write_table
-from evenhand.serve.activity import MOST_ROWS
+from evenhand.serve.retention import delete_expired_clicks
 from evenhand.serve.store import FORMAT
 
 _COLUMNS = {
@@ -123,5 +123,5 @@ def _prune(database: sqlite3.Connection, store: Path, last_click: int) -> int:
             for table in ("shown", "features"):
                 database.execute(f"DELETE FROM {table} WHERE list IN ({lists})", values)
     with FORMAT.transaction(database, store):
-        database.execute("DELETE FROM clicks WHERE number <= ?", [last_click - MOST_ROWS])
+        delete_expired_clicks(database, last_click)
     return pruned

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import os
 import sqlite3
 from collections.abc import Callable, Sequence
@@ -18,6 +19,8 @@ from evenhand.io.database import FileFormat, StorageError
 from evenhand.serve.scales import Scale, inferred_scales
 
 BUSY_MILLISECONDS = 5_000  # for another process's write; it also bounds the time that stopping takes
+# Forgetting rewrites the file, so the wait grows with its size. A disk is expected to be faster than this.
+REWRITTEN_BYTES_A_SECOND = 20_000_000
 GuestRow = tuple[str, str, float, str, float, float]  # user, item, rating, and the rating's scale
 ROWS_AT_ONCE = 140  # within the 999 values that any build of SQLite takes
 Write: TypeAlias = "Callable[[sqlite3.Connection], Any] | Shown"
@@ -98,7 +101,9 @@ class Store:
         self._is_committing = False
         self._database: sqlite3.Connection | None = None
         self._inode: int | None = None
+        self._size = 0
         self._has_failed = False
+        self._busy_milliseconds = 0
 
     async def show(self, rows: list[tuple[Any, ...]], features: Sequence[tuple[str, str, str]] = ()) -> None:
         await self._write(Shown(rows, list(features)))
@@ -129,6 +134,10 @@ class Store:
             lambda database: database.executemany(_RATE, [(*row, *scale) for row in rows]).rowcount
         )
 
+    async def delete_clicks(self, numbers: list[int]) -> None:
+        query = "DELETE FROM clicks WHERE number IN (SELECT value FROM json_each(?))"
+        await self._write(lambda database: database.execute(query, [json.dumps(numbers)]).rowcount)
+
     def fault(self) -> str | None:
         """Why a write would not be kept, if it would not."""
         return self._file_fault() or ("the last write to the store failed" if self._has_failed else None)
@@ -151,7 +160,9 @@ class Store:
         # SQLite goes on writing to a deleted file, and reports success.
         inode = None
         with suppress(OSError):
-            inode = self.path.stat().st_ino
+            facts = self.path.stat()
+            inode = facts.st_ino
+            self._size = facts.st_size
         if self._inode not in (None, inode):
             return "the store has been deleted or replaced, so the service must be restarted"
         self._inode = inode
@@ -183,6 +194,12 @@ class Store:
         if self._waiting:
             self._start_commit()
 
+    def _set_busy_timeout(self, database: sqlite3.Connection) -> None:
+        milliseconds = BUSY_MILLISECONDS + 1000 * (self._size // REWRITTEN_BYTES_A_SECOND)
+        if milliseconds != self._busy_milliseconds:
+            database.execute(f"PRAGMA busy_timeout = {milliseconds}")
+            self._busy_milliseconds = milliseconds
+
     def _commit(self, writes: list[Write]) -> list[Any]:
         if self._database is None and not self._file_fault():
             with FORMAT.writing(self.path):
@@ -191,9 +208,9 @@ class Store:
                 self._database.execute(
                     "PRAGMA journal_mode = WAL"
                 )  # so that readers do not hold up the service
-                self._database.execute(f"PRAGMA busy_timeout = {BUSY_MILLISECONDS}")
         if (fault := self._file_fault()) or self._database is None:
             raise StorageError(f"Nothing was recorded: {fault}.")
+        self._set_busy_timeout(self._database)
         with FORMAT.transaction(self._database, self.path):
             _insert(self._database, [write for write in writes if isinstance(write, Shown)])
             # A cursor must not outlive this thread's turn: freeing it resets a statement that may be in use.
