@@ -1,6 +1,7 @@
 """After forgetting, an id is in no byte of the model or the store, and in no service's memory."""
 
 import asyncio
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -173,6 +174,7 @@ def test_the_other_slots_of_an_items_lists_are_collected_as_before(store, folder
     collect(store, tmp_path / "after")
     before = pl.read_csv(tmp_path / "before/log.csv")
     assert pl.read_csv(tmp_path / "after/log.csv").equals(before.filter(pl.col("item") != ITEM))
+    assert run("update", folder, tmp_path / "after/log.csv", "--json").json["rows"] == 600 * 4
     assert holders(folder, ITEM) == []
 
 
@@ -299,18 +301,24 @@ def test_the_route_is_guarded(app, folder):
         assert client.delete(f"/users/{USER}", headers=token).status_code == 200
 
 
-def test_a_model_that_cannot_be_written_is_named_and_the_store_still_forgets(app, folder, store, monkeypatch):
-    def refused(*_):  # a folder's mode would not stop root
-        raise OSError(30, "Read-only file system", str(folder))
+def test_a_read_only_model_is_named_and_the_store_still_forgets(app, folder, store, run, monkeypatch):
+    def is_allowed(path, mode, **options):  # a folder's mode would not stop root
+        return access(path, mode, **options) and (Path(path), mode) != (folder, os.W_OK)
 
     fill(store)
-    monkeypatch.setattr(erasing, "forget_in_folder", refused)
+    access = os.access
+    monkeypatch.setattr(os, "access", is_allowed)
     with local(app()) as client:
         answer = client.delete(f"/users/{USER}")
+        assert client.delete("/users/unknown-to-the-model").status_code == 200
     assert answer.status_code == 503
-    assert "in the model was not completed. Read-only file system" in answer.json()["detail"]
+    assert f"is read-only, so it still holds '{USER}'" in answer.json()["detail"]
     assert "not in the store" in answer.json()["detail"]
     assert FORMAT.query(store, "SELECT 1 FROM shown WHERE user = ?", [USER]) == []
+    outcome = run("forget", folder, "--user", OTHER)
+    assert outcome.code == 2
+    assert "from the store" in outcome.out
+    assert "read-only" in outcome.err
 
 
 def test_a_member_of_a_group_is_named_as_not_reached(app, run):

@@ -40,7 +40,7 @@ def forget(
 
     receipt = erasing.Receipt()
     if model is not None:
-        erasing.forget_in_model(receipt, model.expanduser(), users, items)
+        erasing.forget_in_model(receipt, model, users, items)
     if store is None:
         receipt.not_reached.append("A service's store, as none is in this folder. Name it with --store.")
     else:

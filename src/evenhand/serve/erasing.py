@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
@@ -10,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.addresses import cause_of
-from evenhand.errors import InputError, joined
+from evenhand.errors import InputError, joined, listing
 from evenhand.group.ledger import members_among
 from evenhand.model.forgetting import Forgotten, forget_in_folder
+from evenhand.model.loading import load
+from evenhand.model.updating.forgetting import without_ids
 from evenhand.serve.store import FORMAT
 
 OUT_OF_REACH = (
@@ -57,19 +60,35 @@ def check_ids(ids: Sequence[str]) -> None:
             raise InputError(f"The id {one!r} is not valid Unicode text. Give it in UTF-8.") from None
 
 
-def failure(what: str, error: InputError | OSError) -> str:
+def _failure(what: str, error: InputError | OSError) -> str:
     cause = str(error)
     if isinstance(error, OSError):
-        cause = f"{error.strerror or cause_of(error)}: {error.filename or 'its files'}. Make it writable."
+        file = f": {error.filename}" if error.filename else ""
+        cause = f"{error.strerror or cause_of(error)}{file}."
     return f"Forgetting in the {what} was not completed. {cause}"
 
 
 def forget_in_model(receipt: Receipt, path: Path, users: Sequence[str], items: Sequence[str]) -> None:
     """A failure is noted and not raised, since it is no reason to leave the rows in the store."""
+    path = path.expanduser()
     try:
-        receipt.model = forget_in_folder(path, users, items)
+        if path.is_dir() and not os.access(path, os.W_OK):
+            receipt.model = _forget_in_read_only(path, users, items)
+        else:
+            receipt.model = forget_in_folder(path, users, items)
     except (InputError, OSError) as error:
-        receipt.failures.append(failure("model", error))
+        receipt.failures.append(_failure("model", error))
+
+
+def _forget_in_read_only(path: Path, users: Sequence[str], items: Sequence[str]) -> Forgotten:
+    """It succeeds if the model holds none of the ids, as with a guest."""
+    _, forgotten = without_ids(load(path), users, items)
+    if held := [*forgotten.users, *forgotten.items]:
+        raise InputError(
+            f"{path} is read-only, so it still holds {listing(map(repr, held))}. "
+            "Make it writable, or run evenhand forget where it is."
+        )
+    return forgotten
 
 
 def forget_in_store(receipt: Receipt, path: Path, users: Sequence[str], items: Sequence[str]) -> None:
@@ -77,7 +96,7 @@ def forget_in_store(receipt: Receipt, path: Path, users: Sequence[str], items: S
         if path.exists():
             receipt.store = erase(path, users, items)
     except (InputError, OSError) as error:
-        receipt.failures.append(failure("store", error))
+        receipt.failures.append(_failure("store", error))
 
 
 def look_in_ledger(receipt: Receipt, path: Path, users: Sequence[str]) -> None:
