@@ -32,11 +32,11 @@ def head_share(counts: Floats) -> float:
 
 def popularity(log: Log) -> Finding:
     counts: Floats = log.item_counts.astype(float)
-    what = str(log.feedback)
+    what = log.schema.kind.counted
     size = unevenness(counts, counts)
     if log.schema.has_impressions:
         # Good items would get more clicks under any showing, so only uneven showing counts towards the size.
-        counts, what = sums_by(log.rows.item, log.rows.outcome, len(counts)), "clicks"
+        counts = sums_by(log.rows.item, log.rows.outcome, len(counts))
         size = min(size, unevenness(counts, counts), key=lambda one: np.nan_to_num(one.high, nan=np.inf))
     shares = np.append(0, np.cumsum(np.sort(counts)[::-1])) / max(counts.sum(), 1)
     return QUESTION.measured(

@@ -8,6 +8,7 @@ from pydantic import BaseModel, field_validator
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.feature_types import FeatureType
+from evenhand.data.feedback import KINDS, FeedbackKind
 
 Feedback: TypeAlias = Literal["ratings", "impressions", "positives"]
 
@@ -47,6 +48,10 @@ class Schema(BaseModel, frozen=True, defer_build=True):
     def _several(cls, stored: object) -> object:
         """Older models store one value, or none."""
         return (stored,) if isinstance(stored, str) else stored or ()
+
+    @property
+    def kind(self) -> FeedbackKind:
+        return KINDS[self.feedback]
 
     @property
     def has_ratings(self) -> bool:

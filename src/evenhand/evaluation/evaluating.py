@@ -29,12 +29,6 @@ from evenhand.model.prepared import PreparedLog
 from evenhand.propensity import PropensityChoice
 
 ESTIMATORS = ("direct", "naive", "ips", "snips", "clipped", "dr", "position")
-_DEFAULT_METRICS = {
-    "ratings": ("mae", "mse", "auc", "ndcg@5"),
-    "impressions": ("log_loss", "calibration", "auc", "user_auc", "ndcg@5"),
-    "positives": ("precision@10", "recall@10", "ndcg@10"),
-}
-
 LIST_METRICS = [Metric.named(name) for name in ("ndcg@10", "mrr", "list_auc")]  # of logs with no users
 
 
@@ -198,7 +192,7 @@ def _metrics(log: Log, metrics: str | Sequence[str] | None, test_sets: Sequence[
     if (doubt or not on_scale) and not log.schema.has_only_positives:
         on_scale, doubt = False, doubt or "The scores are not on the outcome's scale."
         options.note(f"{doubt} So only their order is judged.")
-    usual = [Metric.named(name) for name in _DEFAULT_METRICS[log.feedback]]
+    usual = [Metric.named(name) for name in log.schema.kind.reported_metrics]
     if log.anonymous:
         usual = [one for one in usual if not one.is_per_user]
         if any(source.is_by_query for source in options.sources):

@@ -90,7 +90,7 @@ def _scores_compared(log: BaseLog, claim: Claim, rival: str) -> str:
             f"its predicted ratings are typically off by {own:,.2f} {unit_of(log)}, against "
             f"{other:,.2f} for {rival}"
         )
-    outcomes = "ratings" if log.schema.has_ratings else "clicks"
+    outcomes = log.schema.kind.outcomes
     return f"its error in predicting {outcomes} is {_change(claim, 'higher', 'lower')} than that of {rival}"
 
 
