@@ -98,19 +98,23 @@ def threads() -> Threads:
 @cache
 def cpu_quota(groups: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")) -> float:
     """How many cores' time a container allows: the least limit of this process's control group and those above."""
-    folders, quotas = [groups, groups / "cpu"], [math.inf]
+    # joblib.cpu_count reads only the topmost group, so it misses the limit of a systemd service or a batch job.
+    # Importing it would also add 30 ms to every command that scores.
+    folders = [groups, groups / "cpu"]
     with suppress(OSError):
         for line in own.read_text().splitlines():
             _, controllers, name = line.split(":", 2)
             if not controllers or "cpu" in controllers.split(","):
                 group = Path(name.lstrip("/"))
                 folders += [groups / controllers / part for part in (group, *group.parents)]
+    quota = math.inf
     for folder in folders:
         for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):  # versions 2 and 1
             with suppress(OSError, ValueError):  # no limit is written as max or -1
                 allowed, period = map(int, " ".join((folder / name).read_text() for name in names).split())
-                quotas += [allowed / period] if allowed > 0 else []
-    return min(quotas)
+                if allowed > 0:
+                    quota = min(quota, allowed / period)
+    return quota
 
 
 def in_pieces(work: Callable[..., Any], *columns: Any) -> Any:
@@ -132,7 +136,8 @@ def cluster() -> Any:
 def in_waves(work: Callable[..., Result], jobs: Sequence[Any], label: str, *shared: Any) -> Iterator[Result]:
     """Jobs that use threads themselves: one at a time here, or side by side on a cluster."""
     executor = cluster() or Threads(1)
-    handles, size = [executor.share(value) for value in shared], executor.count
+    handles = [executor.share(value) for value in shared]
+    size = executor.count
     for start in track(range(0, len(jobs), size), label):
         yield from executor.map(work, jobs[start : start + size], *handles)
 
