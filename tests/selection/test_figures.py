@@ -8,13 +8,13 @@ import pytest
 
 import evenhand as eh
 from evenhand.evaluation.intervals import Interval
-from evenhand.selection.validation import Validation
+from evenhand.selection.validation.planning import validation_for
 
 
 @pytest.mark.parametrize("name", ["precision", "uctr", "dcg", "ndcg"])
 def test_list_metrics_of_positives_equal_a_count_by_hand(rating_world, name):
     log = eh.read(rating_world.tables["log"].select("user", "item"))
-    validation, by_hand = Validation.of(eh.PreparedLog(log), f"{name}@5", 0, None), []
+    validation, by_hand = validation_for(eh.PreparedLog(log), f"{name}@5", 0, None), []
     predictions, discount = np.empty(len(validation.held)), 1 / np.log2(np.arange(2, 7))
     for fold in validation.folds:
         model, held = eh.Naive(factors=4, iterations=3).fit(fold.train.log), validation.held.take(fold.test)

@@ -4,7 +4,7 @@ import pytest
 
 import evenhand as eh
 from evenhand import worlds
-from evenhand.selection import validation
+from evenhand.selection.validation import planning
 
 
 def error(world, model):
@@ -100,7 +100,7 @@ def test_positives_are_judged_by_their_lists(rating_world):
 
 
 def test_a_large_log_is_tuned_on_some_users_and_fitted_on_all(rating_world, monkeypatch):
-    monkeypatch.setattr(validation, "MOST_TUNING_ROWS", 4000)
+    monkeypatch.setattr(planning, "MOST_TUNING_ROWS", 4000)
     study = eh.fit(rating_world.log(), "ips")
     assert study.held_out["rows"] < len(study.log.random)
     assert not study.model.recommend(k=1)["fallback"].any()

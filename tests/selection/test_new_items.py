@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import evenhand as eh
-from evenhand.selection.validation import Validation
+from evenhand.selection.validation.planning import validation_for
 from tests.searches import FEATURES, search_log
 
 
 def folds_of(log):
-    validation = Validation.of(eh.PreparedLog(log), None, 0, None)
+    validation = validation_for(eh.PreparedLog(log), None, 0, None)
     return [(fold.train.rows, validation.held.take(fold.test)) for fold in validation.folds]
 
 

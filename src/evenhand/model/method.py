@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import Any, ClassVar, Self, get_args
+from typing import Any, ClassVar, Protocol, Self, get_args
 
 from pydantic import Field
 
@@ -23,6 +23,16 @@ from evenhand.scoring.scorer import Scorer
 from evenhand.settings import Settings
 
 
+class Standings(Protocol):
+    """How the methods that `auto` has tried so far compare. A kind of method stands where its best fit does."""
+
+    def has_tried(self, kind: type[Method]) -> bool: ...
+
+    def clearly_beats(self, kind: type[Method], other: type[Method]) -> bool: ...
+
+    def likely_beats_cheap_methods(self, kind: type[Method]) -> bool: ...
+
+
 class Method(Settings):
     """Settings, and how to fit with them. A subclass declares its settings as fields, and writes `fit_scorer`."""
 
@@ -30,7 +40,8 @@ class Method(Settings):
     reads: ClassVar[tuple[Feedback, ...]] = ("ratings", "impressions", "positives")
     needs_sample: ClassVar[bool] = False
     order_only: ClassVar[bool] = False  # whether its scores are no estimates of the outcome
-    turn: ClassVar[int] = 100  # under a time budget, `auto` tries the lowest first
+    priority: ClassVar[int] = 100  # under a time budget, `auto` tries the lowest first
+    is_costly: ClassVar[bool] = False  # if so, on impressions `auto` tries it after all the others
     trials_in_auto: ClassVar[int] = 100  # the most settings that `auto` tries
     averaged_unasked: ClassVar[bool] = True  # whether it joins averages without being listed by the caller
 
@@ -62,6 +73,14 @@ class Method(Settings):
     def suits(cls, data: PreparedLog) -> bool:
         """Whether `auto` should try it on this log, once it is registered. By default, wherever it can run."""
         return data.log.feedback in cls.reads and (_has_negatives(data.log) or not cls.needs_sample)
+
+    def reason_to_skip(self, log: BaseLog, standings: Standings) -> str | None:
+        """A note for the study, if the fits so far show that `auto` need not try it. Asked only on impressions."""
+        return None
+
+    def is_smooth(self) -> bool:
+        """Whether it is too smooth to learn much of how the log was collected. If so, `auto` hedges lists with it."""
+        return False
 
     def check(self, data: PreparedLog) -> None:
         """Raise an InputError if the log lacks something that the method needs."""

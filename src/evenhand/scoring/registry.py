@@ -40,7 +40,7 @@ def register(method: MethodClass) -> MethodClass:
 def methods() -> dict[str, Any]:
     """Every registered method's class, the most promising first."""
     _import_our_methods()
-    return dict(sorted(_METHODS.items(), key=lambda entry: (entry[1].turn, entry[0])))
+    return dict(sorted(_METHODS.items(), key=lambda entry: (entry[1].priority, entry[0])))
 
 
 def method_class(name: str) -> Any:

@@ -1,29 +1,20 @@
-"""Ways to choose among trials. Each looks at some held-out rows, and is judged on the others."""
+"""Averages of trials, and the two ways to make them: of predicted outcomes, and of lists."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache, reduce
-from typing import Any, TypeAlias
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from evenhand.arrays import Floats, Mask
-from evenhand.evaluation.intervals import Tally
-from evenhand.scoring import calibration
+from evenhand.arrays import Floats
 from evenhand.scoring.link import Link
 from evenhand.selection.pool import Pool
+from evenhand.selection.searching import Search
 from evenhand.selection.trials import Trial
-from evenhand.selection.validation import Validation
-
-AVERAGING_STEPS = 6  # so shares are sixths; finer ones would fit the held rows' noise
-LIKELY = 0.68  # one standard error ahead
-CLEARLY = 0.95  # two standard errors ahead
-# Held-out logged rows reward a model for copying how the log was collected. A gap this small may be just that.
-CLOSE = 0.05
-HEDGES = (0.5, 0.4, 0.3, 0.2, 0.1)
+from evenhand.selection.validation.ranking import RankingValidation
 
 
 @dataclass(frozen=True)
@@ -32,7 +23,6 @@ class Ensemble:
 
     shares: dict[Trial, float]
     link: Link | None = None
-    pool: Pool | None = None  # where lists are judged; the predictions are then ranks
 
     @property
     def leader(self) -> Trial:
@@ -40,140 +30,118 @@ class Ensemble:
 
     def parts(self) -> dict[Trial, float]:
         """Each trial's share of the scores' spread."""
-        sizes = {
-            trial: share * (1.0 if self.link is None else trial.spread)
-            for trial, share in self.shares.items()
-        }
-        return {trial: size / (sum(sizes.values()) or 1.0) for trial, size in sizes.items()}
+        sizes = self.shares
+        if self.link is not None:
+            sizes = {trial: share * trial.spread for trial, share in sizes.items()}
+        total = sum(sizes.values()) or 1.0
+        return {trial: size / total for trial, size in sizes.items()}
 
     def predictions(self) -> Floats:
         if self.link is None:
-            return np.sum([share * trial.predictions for trial, share in self.shares.items()], axis=0)
-        raw = reduce(np.add, (np.float32(share) * trial.raw for trial, share in self.shares.items()))
-        return self.link(raw) if self.pool is None else self.pool.ranks(raw)
+            return np.sum([share * trial.scores.predictions for trial, share in self.shares.items()], axis=0)
+        return self.link(self._raw())
 
     def reference_scores(self) -> Floats:
         """A row for each held row: the score of its own item, and then those of its reference items."""
         total: Any = 0.0
         for trial, share in self.shares.items():
-            assert trial.references is not None
-            total += share * (trial.references.scores if self.link is None else trial.references.raw)
+            references = trial.scores.references
+            assert references is not None
+            total += share * (references.scores if self.link is None else references.raw)
         return total if self.link is None else self.link(total)
 
     def orders(self) -> Floats:
-        return np.sum([share * trial.raw for trial, share in self.shares.items()], axis=0)
+        return np.sum([share * trial.scores.raw for trial, share in self.shares.items()], axis=0)
+
+    def _raw(self) -> Floats:
+        return reduce(np.add, (np.float32(share) * trial.scores.raw for trial, share in self.shares.items()))
 
 
-Rule: TypeAlias = Callable[[Mask], Ensemble]
+@dataclass(frozen=True)
+class ListEnsemble(Ensemble):
+    """Its predictions are ranks among the pooled items."""
+
+    pool: Pool = field(kw_only=True)
+
+    def predictions(self) -> Floats:
+        return self.pool.ranks(self._raw())
 
 
-def average_of(
-    trials: Sequence[Trial], needed: Sequence[Trial], validation: Validation, most: int, pool: Pool | None
-) -> Rule:
-    """Start from the best of the `needed` trials, and add whichever helps the average most (Caruana et al. 2004).
+class Mixer(Protocol):
+    """How trials are averaged, which depends on what they predict."""
 
-    The first trial has the default settings, and stays unless that average is likely better.
-    """
+    most_members: ClassVar[int]
+    gains_by_luck: ClassVar[bool]  # whether an average must prove that it beats its best member
+    hedges: ClassVar[bool]  # whether, with no unbiased rows, an average gives a smooth model a share
 
-    @cache
-    def tally(members: frozenset[tuple[Trial, int]]) -> Tally:
-        return validation.tally(
-            _mixed(dict(sorted(members, key=lambda one: trials.index(one[0]))), pool).predictions()
-        )
+    def mixed(self, parts: Mapping[Trial, float]) -> Ensemble:
+        """An average in which the trials have these parts."""
 
-    def tally_of(members: list[Trial]) -> Tally:
-        return tally(frozenset(Counter(members).items()))
+    def can_join(self, trial: Trial, leader: Trial) -> bool:
+        """Whether the trial may be added to an average that starts with `leader`."""
 
-    def rule(rows: Mask) -> Ensemble:
-        members = [min(needed, key=lambda trial: validation.cost(trial.tally, rows))]
-        # Fits with different links could be joined into no one fit, and would lose what that can do.
-        links = (None, members[0].link)
-        alike = [trial for trial in trials if pool or members[0].link is None or trial.link in links]
-        for _ in range(AVERAGING_STEPS - 1 if len(alike) > 1 and most > 1 else 0):
-            allowed = alike if len(set(members)) < most else list(dict.fromkeys(members))
-            members.append(min(allowed, key=lambda trial: validation.cost(tally_of([*members, trial]), rows)))
-        if pool and not validation.beats(tally_of(members), members[0].tally, rows, LIKELY):
-            members = members[
-                :1
-            ]  # a figure of lists moves in steps, so some mixture always gains a little by luck
-        is_better = validation.beats(tally_of(members), trials[0].tally, rows, LIKELY)
-        return _mixed(Counter(members if is_better else [trials[0]]), pool)
-
-    return rule
+    def averages_unasked(self, trial: Trial) -> bool:
+        """Whether the trial may be in an average although the caller did not list its method."""
 
 
-def hedged(rule: Rule, smooth: Sequence[Trial], validation: Validation, pool: Pool) -> Rule:
-    """Give a smooth model as large a share as leaves the figure close to the rule's own.
+@dataclass(frozen=True)
+class ScoreMixer:
+    most_members: ClassVar[int] = 4  # more would slow scoring, and gain less than the intervals can show
+    gains_by_luck: ClassVar[bool] = False
+    hedges: ClassVar[bool] = False
 
-    It is the first of them, with the default settings, unless another is clearly better.
-    """
-
-    def hedging(rows: Mask) -> Ensemble:
-        best = rule(rows)
-        bar, parts = validation.cost(validation.tally(best.predictions()), rows), best.parts()
-        plain = min(smooth, key=lambda trial: validation.cost(trial.tally, rows))
-        plain = plain if validation.beats(plain.tally, smooth[0].tally, rows, CLEARLY) else smooth[0]
-        others = {trial: part for trial, part in parts.items() if trial is not plain}
-        for share in (share for share in HEDGES if share > parts.get(plain, 0)):
-            scaled = {trial: part * (1 - share) / sum(others.values()) for trial, part in others.items()}
-            mixed = _mixed(scaled | {plain: share}, pool)
-            if validation.cost(validation.tally(mixed.predictions()), rows) <= bar + CLOSE * abs(bar):
-                return mixed
-        return best
-
-    return hedging
-
-
-def _mixed(parts: Mapping[Trial, float], pool: Pool | None) -> Ensemble:
-    """An average with these parts. Lists have no common scale, so there each trial's spread is evened out first."""
-    sizes = {trial: part / (trial.spread if pool else 1) for trial, part in parts.items()}
-    shares = {trial: size / sum(sizes.values()) for trial, size in sizes.items()}
-    first, *others = shares
-    if not others:
+    def mixed(self, parts: Mapping[Trial, float]) -> Ensemble:
+        shares = _summing_to_one(parts)
+        first, *others = shares
+        if others and all(trial.link == first.link for trial in others):
+            return Ensemble(shares, first.link)
         return Ensemble(shares)
-    if pool:
-        return Ensemble(
-            shares, Link.saturating(10 * sum(share * trial.spread for trial, share in shares.items())), pool
-        )
-    return Ensemble(shares, first.link if all(trial.link == first.link for trial in others) else None)
+
+    def can_join(self, trial: Trial, leader: Trial) -> bool:
+        """Fits with different links could be joined into no one fit, and would lose what that can do."""
+        return leader.link is None or trial.link in (None, leader.link)
+
+    def averages_unasked(self, trial: Trial) -> bool:
+        return trial.method.averaged_unasked
 
 
-def stack_of(trials: Sequence[Trial], needed: Sequence[Trial], validation: Validation, most: int) -> Rule:
-    """Fit the trials' shares, and then the link, to the random sample. One of the `needed` always has a share."""
-    raw, scale = np.column_stack([trial.raw for trial in trials]), validation.log.scale
+@dataclass(frozen=True)
+class ListMixer:
+    pool: Pool
 
-    target = validation.held.outcome / (1 if validation.examination is None else validation.examination)
+    most_members: ClassVar[int] = 3  # each is searched by itself, so it costs more than one of a joined fit
+    gains_by_luck: ClassVar[bool] = True  # a figure of lists moves in steps, so some mixture always gains
+    hedges: ClassVar[bool] = True
 
-    def rule(rows: Mask) -> Ensemble:
-        known, outcome, kept = raw[rows], target[rows], np.arange(len(trials))
-        while True:  # drop the least useful, one at a time
-            shares = calibration.shares(known[:, kept], outcome, scale)
-            part = shares * known[:, kept].std(axis=0)
-            if not part.any():
-                kept, shares = kept[:1], np.ones(1)
-            if len(kept) == 1 or (len(kept) <= most and part.all()):
-                break
-            kept = kept[part > 0] if not part.all() else np.delete(kept, part.argmin())
-        if not any(trials[n] in needed for n in kept.tolist()):
-            added = trials.index(min(needed, key=lambda trial: validation.cost(trial.tally, rows)))
-            share = (known[:, kept] @ shares).std() / AVERAGING_STEPS / trials[added].spread
-            kept, shares = np.append(kept, added), np.append(shares, share or 1.0)
-        link = calibration.calibrated(known[:, kept] @ shares, outcome, scale)
-        return Ensemble(
-            {trials[n]: float(share) for n, share in zip(kept.tolist(), shares, strict=True)}, link
-        )
+    def mixed(self, parts: Mapping[Trial, float]) -> Ensemble:
+        """Lists have no common scale, so each trial's spread is evened out first."""
+        shares = _summing_to_one({trial: part / trial.spread for trial, part in parts.items()})
+        if len(shares) == 1:
+            return Ensemble(shares)
+        spread = sum(share * trial.spread for trial, share in shares.items())
+        return ListEnsemble(shares, Link.saturating(10 * spread), pool=self.pool)
 
-    return rule
+    def can_join(self, trial: Trial, leader: Trial) -> bool:
+        return True
+
+    def averages_unasked(self, trial: Trial) -> bool:
+        return True
 
 
-def out_of_fold(
-    rule: Rule, validation: Validation, of: Callable[[Ensemble], Floats] = Ensemble.predictions
-) -> Floats:
-    """For each held-out row, the prediction of what the rule chooses without that row's outer fold."""
-    first, *others = validation.outer_folds
-    if not others:
-        return of(rule(first))
-    predictions = np.array(of(rule(~first)), np.float64)
-    for fold in others:
-        predictions[fold] = of(rule(~fold))[fold]
-    return predictions
+def ready_to_mix(search: Search) -> tuple[Search, Mixer]:
+    """The search with its trials' raw scores on the same pairs, and the mixer that suits them."""
+    validation = search.validation
+    if not isinstance(validation, RankingValidation):
+        return search, ScoreMixer()
+    validation = validation.with_ndcg_if_saturated(max(trial.tally.value for trial in search.trials))
+    pool = Pool.of([trial.scores for trial in search.trials], validation)
+    trials = [
+        replace(trial, scores=pool.rescored(trial.scores), tally=validation.tally(trial.scores.predictions))
+        for trial in search.trials
+    ]
+    return replace(search, validation=validation, trials=trials), ListMixer(pool)
+
+
+def _summing_to_one(sizes: Mapping[Trial, float]) -> dict[Trial, float]:
+    total = sum(sizes.values())
+    return {trial: size / total for trial, size in sizes.items()}

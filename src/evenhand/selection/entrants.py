@@ -7,11 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args, get_origin
 
-from evenhand.data.log import BaseLog
-from evenhand.errors import InputError, listing, unknown_name
+from evenhand.errors import InputError, unknown_name
 from evenhand.methods.factor.method import FactorMethod
 from evenhand.methods.factor.naive import Naive
-from evenhand.methods.neighbours.neighbours import Neighbours
 from evenhand.methods.neighbours.popular import Popular
 from evenhand.model.method import Method, as_method
 from evenhand.model.prepared import PreparedLog
@@ -22,6 +20,7 @@ MethodChoice: TypeAlias = str | Method | Sequence[str | Method]
 RIVAL = "naive"
 POPULAR = "popular"
 NEIGHBOURS = "neighbours"
+AVERAGE = "average"
 # The rival must not take these from a named method: they are what debiases it.
 _DEBIASING = {"position", "social", "conformity", "calibrate"}
 
@@ -55,9 +54,8 @@ class Entrants:
     @classmethod
     def _suitable(cls, data: PreparedLog, settings: Mapping[str, Any]) -> Entrants:
         kinds = [kind for kind in methods().values() if kind is Naive or kind.suits(data)]
-        if (
-            not data.log.schema.has_only_positives
-        ):  # the error that chooses among the others cannot judge these
+        if not data.log.schema.has_only_positives:
+            # The error that chooses among the others cannot judge a method that only puts items in order.
             kinds = [kind for kind in kinds if not kind.order_only]
         _check_known(settings, kinds)
         willing = [kind for kind in kinds if kind is Naive or _allows(kind, settings)]
@@ -77,6 +75,10 @@ class Entrants:
         return cls(shown, None, rivals_only=blind)
 
     @property
+    def is_auto(self) -> bool:
+        return self.listed is None
+
+    @property
     def rival(self) -> str:
         """The label that gains are measured from."""
         return next(iter(self.by_label))
@@ -91,22 +93,6 @@ class Entrants:
         """The labels that may be part of an average."""
         return [label for label in self.listed or self.by_label if label not in self.rivals_only]
 
-    def feature_notes(self, log: BaseLog) -> list[str]:
-        """Say which methods cannot use the log's named features."""
-        blind = [label for label, method in self.by_label.items() if not method.uses_row_features()]
-        if not log.schema.features or not blind:
-            return []
-        fact = f"These methods cannot use the named features ({listing(log.schema.features, 4)}): {listing(blind)}."
-        if not set(blind) & set(self.eligible):
-            return [f"{fact} So none of them was chosen by itself."]
-        if log.schema.has_only_positives:
-            return [f"{fact} That would take rows of what was shown and not picked, with an outcome of 0."]
-        return [f"{fact} The methods linear and trees can."]
-
-    def hedges_with(self, method: Method) -> bool:
-        """In `auto`, the graph filter: it is too smooth to learn much of how the log was collected."""
-        return self.listed is None and isinstance(method, Neighbours) and method.weights == "filter"
-
     @property
     def only(self) -> Method | None:
         """The one method that the caller named, if that is all."""
@@ -115,10 +101,13 @@ class Entrants:
 
 def _labelled(named: Sequence[Method]) -> dict[str, Method]:
     """By name, with a number where a name is taken."""
-    uses, labelled = Counter([RIVAL, "average"]), {}
+    uses = Counter([RIVAL, AVERAGE])
+    labelled = {}
     for method in named:
         uses[method.name] += 1
-        labelled[method.name if uses[method.name] == 1 else f"{method.name} {uses[method.name]}"] = method
+        count = uses[method.name]
+        label = method.name if count == 1 else f"{method.name} {count}"
+        labelled[label] = method
     return labelled
 
 

@@ -15,18 +15,20 @@ from evenhand.evaluation.claims import Against, Claim
 from evenhand.evaluation.intervals import Interval
 from evenhand.evaluation.metric import Metric
 from evenhand.methods.compose.choice import LikingAndChoice, Merit
+from evenhand.model.blueprint import Blueprint
+from evenhand.model.model import Model
 from evenhand.model.prepared import PreparedLog
 from evenhand.progress import listening
 from evenhand.rerank.reranking import Reranking
 from evenhand.scoring.batch import BatchScorer
-from evenhand.selection.choosing import MODEL, ModelSelection
+from evenhand.selection.choosing import MODEL, Selection
 from evenhand.selection.ensembles import Ensemble
 from evenhand.selection.entrants import NEIGHBOURS, POPULAR
-from evenhand.selection.folds import Fold
-from evenhand.selection.ordering import K, reference_lifts
+from evenhand.selection.ordering import reference_lifts
 from evenhand.selection.refitting import refitted
-from evenhand.selection.served import as_served
-from evenhand.selection.validation import Validation
+from evenhand.selection.validation.base import K, Validation
+from evenhand.selection.validation.folds import Fold
+from evenhand.selection.validation.ranking import RankingValidation
 from evenhand.selection.views import Concordance, View
 
 RATING_ALONE = "predicted rating alone"
@@ -58,7 +60,7 @@ class ListComparison:
             figures=figures,
             claims=tuple(claims),
             goes_by_debiased=judge is debiased,
-            grounds=f"{judge.metric} on {_rows_in_words(judge.validation)}",
+            grounds=f"{judge.metric} on {judge.validation.rows_in_words}",
         )
 
     @property
@@ -93,46 +95,53 @@ def _figure(view: View | None, label: str) -> Interval | None:
     return view.figure(label) if view else None
 
 
-def _rows_in_words(validation: Validation) -> str:
-    if validation.evidence == "random sample":
-        return "the random sample"
-    if validation.ranks_catalogue:
-        return "held-out rows of the log"
-    rows = "held-out rows of the log, among the items that each user was shown"
-    if validation.log.anonymous:
-        rows = "held-out lists"
-    return rows if validation.examination is None else f"{rows}, corrected for position"
-
-
 @dataclass(frozen=True)
 class ListJudge:
     """Compares the lists of the model that will be saved."""
 
-    selection: ModelSelection
-    label: str  # of the method that was chosen
+    selection: Selection
     reranking: Reranking
-    picks: ModelSelection | None = None  # of the model of what people pick, if one was fitted
+    picks: Selection | None = None  # of the model of what people pick, if one was fitted
     merit: Merit | None = None  # how that model orders the lists, if it does
 
     def comparison(self, final: BatchScorer, data: PreparedLog) -> ListComparison | None:
         """`final` is the chosen model, fitted on `data`."""
         validation = self.selection.validation
-        if validation.converts or (validation.log.anonymous and validation.held.list is None):
+        if validation.split.converts or (validation.log.anonymous and validation.held.list is None):
             return None
         with listening(None):
             if validation.log.anonymous:
                 return self._of_logged_lists()
-            if validation.evidence == "random sample":
-                on_sample = self._on_sample(final, data)
-                on_log = self._on_catalogue_of_log()[0] if self.picks else None
-                return ListComparison.of(on_log, on_sample, on_sample)
-            if validation.log.schema.has_impressions:
-                return self._among_shown()
-            if self.picks is None and not validation.ranks_catalogue:
-                return None
-            logged, weighted = self._on_catalogue_of_log()
-            # Guessed weights for popularity judge lists no better than none do.
-            return ListComparison.of(logged, weighted, logged)
+            if isinstance(validation, RankingValidation):
+                return self._from_ranks(validation)
+            return self._from_scores(final, data)
+
+    def _from_ranks(self, validation: RankingValidation) -> ListComparison | None:
+        """The trials were judged by their lists, so their own predictions serve."""
+        if not validation.is_on_sample:
+            return _on_catalogue_of_log(validation, self._as_saved(validation, self.selection.orders()))
+        by_ndcg = replace(validation, metric=Metric("ndcg", min(K, validation.metric.k)))
+        return self._beside_log(View(by_ndcg, self._as_saved(by_ndcg, self.selection.orders())))
+
+    def _from_scores(self, final: BatchScorer, data: PreparedLog) -> ListComparison | None:
+        """The trials made no lists, so those are judged by the best evidence that there is."""
+        validation = self.selection.validation
+        if validation.is_on_sample and self._is_served_differently:
+            return self._beside_log(self._sample_in_served_lists())
+        if validation.is_on_sample:
+            return self._beside_log(self._concordance(final, data))
+        if validation.log.schema.has_impressions:
+            return self._among_shown()
+        if self.picks is None:
+            return None
+        return _on_catalogue_of_log(self.picks.validation, self._ranks_of_another_fit(self.picks))
+
+    def _beside_log(self, on_sample: View) -> ListComparison | None:
+        """The claims go by the random sample. The log's own figures are shown too, if there are any."""
+        on_log = None
+        if self.picks is not None:
+            on_log = _as_logged(self.picks.validation, self._ranks_of_another_fit(self.picks))
+        return ListComparison.of(on_log, on_sample, on_sample)
 
     @property
     def _is_served_differently(self) -> bool:
@@ -145,11 +154,16 @@ class ListJudge:
         """The trials' predictions, with those of `MODEL` made afresh if they are not the saved model's."""
         if not self._is_served_differently:
             return dict(predictions)
-        served = np.empty(len(validation.held))
+        served = []
         for fold in validation.folds:
-            scorer = self._with_choice(self._refitted(self.label, fold.train), fold)
-            served[fold.test] = as_served(scorer, self.reranking, validation, fold)
-        return {**predictions, MODEL: served}
+            scorer = self._with_choice(self._refitted(self.selection.chosen, fold.train), fold)
+            served.append(self._as_served(scorer, validation, fold))
+        return {**predictions, MODEL: validation.split.gathered(served)}
+
+    def _as_served(self, scorer: BatchScorer, validation: Validation, fold: Fold) -> Floats:
+        """Predictions through `recommend`. `scorer` was fitted on the fold's training rows."""
+        model = Model.of(fold.train.log, scorer, "", {}, Blueprint([]), used_sample=False, order_only=True)
+        return validation.predict_as_served(model.reranked(**self.reranking.given()), fold)
 
     def _refitted(self, label: str, data: PreparedLog) -> BatchScorer:
         return refitted(self.selection, label, data, is_final=False)
@@ -163,7 +177,7 @@ class ListJudge:
     def _of_logged_lists(self) -> ListComparison | None:
         """With no users, each logged list is put in order afresh."""
         validation = replace(self.selection.validation, metric=Metric("ndcg", K), propensity=None)
-        if validation.evidence != "random sample":
+        if not validation.is_on_sample:
             validation = replace(validation, evidence="biased log")
         orders = {label: _on_one_scale(order, validation) for label, order in self.selection.orders().items()}
         orders = self._as_saved(validation, orders)
@@ -178,58 +192,55 @@ class ListJudge:
             validation = replace(validation, propensity=None, evidence="biased log")
         return _as_logged_and_corrected(validation, self._as_saved(validation, self.selection.orders()))
 
-    def _on_sample(self, final: BatchScorer, data: PreparedLog) -> View:
+    def _sample_in_served_lists(self) -> View:
+        """Re-rankers change only the top of a list, so the sample's rows are looked for there."""
+        split = self.selection.validation.split
+        validation = RankingValidation(split, Metric("ndcg", K), "random sample", assumed_curve=())
+        popular = [validation.predict(self._refitted(POPULAR, fold.train), fold) for fold in split.folds]
+        return View(validation, self._as_saved(validation, {POPULAR: split.gathered(popular)}))
+
+    def _concordance(self, final: BatchScorer, data: PreparedLog) -> View:
         validation = self.selection.validation
-        if validation.ranks_catalogue:
-            validation = replace(validation, metric=Metric("ndcg", min(K, validation.metric.k)))
-            return View(validation, self._as_saved(validation, self.selection.orders()))
-        if self._is_served_differently:
-            # Re-rankers change only the top of a list, so the sample's rows are looked for there.
-            validation = replace(validation, metric=Metric("ndcg", K), ranks_catalogue=True, assumed_curve=())
-            popular = np.empty(len(validation.held))
-            for fold in validation.folds:
-                popular[fold.test] = validation.predict(self._refitted(POPULAR, fold.train), fold)
-            return View(validation, self._as_saved(validation, {POPULAR: popular}))
         merits = self.selection.of_each(Ensemble.reference_scores)
         if isinstance(final, LikingAndChoice):
             merits[RATING_ALONE] = merits[MODEL]
-            merits[MODEL] = final.rule(merits[MODEL], reference_lifts(validation, final.choice, data))
+            merits[MODEL] = final.rule(merits[MODEL], reference_lifts(validation.split, final.choice, data))
         return Concordance.of(validation, merits)
 
-    def _on_catalogue_of_log(self) -> tuple[View, View]:
-        """Held-out picks are looked for in lists from the whole catalogue: as they are, and weighted."""
-        if self.picks is None:
-            validation = self.selection.validation
-            ranks = self._as_saved(validation, self.selection.orders())
-        else:
-            validation = self.picks.validation
-            ranks = self._ranks_of_another_fit(self.picks)
-        k = min(K, validation.metric.k)
-        propensities = validation.data.with_random(None).propensities()
-        logged = replace(validation, metric=Metric("ndcg", k), propensity=None, evidence="biased log")
-        weighted = replace(
-            validation, metric=Metric("recall", k), propensity=propensities.clipped(validation.held)
-        )
-        return View(logged, ranks), View(weighted, ranks)
-
-    def _ranks_of_another_fit(self, picks: ModelSelection) -> dict[str, Floats]:
+    def _ranks_of_another_fit(self, picks: Selection) -> dict[str, Floats]:
         """The chosen model is fitted once more, without the rows on which the model of picks was judged."""
         validation = picks.validation
         (fold,) = validation.folds
         ranks = {label: picks.predictions[label] for label in (POPULAR, NEIGHBOURS)}
-        liking = self._refitted(self.label, fold.train.with_random(self.selection.validation.log.random))
+        train = fold.train.with_random(self.selection.validation.log.random)
+        liking = self._refitted(self.selection.chosen, train)
         if self.merit is not None:
             ranks[RATING_ALONE] = validation.predict(liking, fold)
         scorer = self._with_choice(liking, fold)
         if self._is_served_differently:
-            return ranks | {MODEL: as_served(scorer, self.reranking, validation, fold)}
+            return ranks | {MODEL: self._as_served(scorer, validation, fold)}
         return ranks | {MODEL: validation.predict(scorer, fold)}
+
+
+def _as_logged(validation: Validation, ranks: Mapping[str, Floats]) -> View:
+    metric = Metric("ndcg", min(K, validation.metric.k))
+    return View(replace(validation, metric=metric, propensity=None, evidence="biased log"), ranks)
+
+
+def _on_catalogue_of_log(validation: Validation, ranks: Mapping[str, Floats]) -> ListComparison | None:
+    """Held-out picks are looked for in lists from the whole catalogue: as they are, and weighted."""
+    logged = _as_logged(validation, ranks)
+    propensity = validation.split.data.with_random(None).propensities().clipped(validation.held)
+    metric = Metric("recall", min(K, validation.metric.k))
+    weighted = View(replace(validation, metric=metric, propensity=propensity), ranks)
+    # Guessed weights for popularity judge lists no better than none do.
+    return ListComparison.of(logged, weighted, logged)
 
 
 def _as_logged_and_corrected(validation: Validation, orders: Mapping[str, Floats]) -> ListComparison | None:
     best = View(validation, orders)
     if validation.examination is None and validation.propensity is None:
-        if validation.evidence == "random sample":
+        if validation.is_on_sample:
             return ListComparison.of(None, best, best)
         return ListComparison.of(best, None, best)
     logged = View(replace(validation, assumed_curve=(), propensity=None), orders)
@@ -238,8 +249,8 @@ def _as_logged_and_corrected(validation: Validation, orders: Mapping[str, Floats
 
 def _on_one_scale(predictions: Floats, validation: Validation) -> Floats:
     """Each prediction as its quantile among its own fit's, since the rows of one list may be in several folds."""
-    quantiles = np.empty(len(predictions))
+    quantiles = []
     for fold in validation.folds:
         ranks = pl.Series(predictions[fold.test]).rank().to_numpy()
-        quantiles[fold.test] = (ranks - 0.5) / len(ranks)
-    return quantiles
+        quantiles.append((ranks - 0.5) / len(ranks))
+    return validation.split.gathered(quantiles)

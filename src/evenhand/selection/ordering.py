@@ -19,21 +19,25 @@ from evenhand.model.method import fitted_scorer
 from evenhand.model.model import Model
 from evenhand.model.prepared import PreparedLog
 from evenhand.scoring.batch import BatchScorer, Queries
-from evenhand.selection.choosing import ModelSelection
+from evenhand.selection.choosing import MODEL, Selection, choose
 from evenhand.selection.entrants import NEIGHBOURS, POPULAR, RIVAL, Entrants
-from evenhand.selection.validation import Validation
+from evenhand.selection.searching import search
+from evenhand.selection.validation.base import K
+from evenhand.selection.validation.folds import Split
+from evenhand.selection.validation.planning import validation_for
+from evenhand.selection.validation.pointwise import own_and_reference_rows
+from evenhand.selection.validation.ranking import RankingValidation
 
 # Held-out logged rows always ask for more, since they were chosen in the same way as the others. In simulations
 # whose truth is known, this much costs under 2% of the lift that predicted ratings give.
 DEFAULT_CHOICE = 0.75
 CHOICE_DEVIATION = 0.5  # of the prior about the default, which a sample of a thousand rows outweighs
-K = 10
 
 
 def given_choice(given: Any, entrants: Entrants, log: BaseLog) -> float | None:
     """The exponent of choice: as given, None if `auto` is to choose it, and otherwise 0."""
     if given is None:
-        return None if entrants.listed is None else 0.0
+        return None if entrants.is_auto else 0.0
     if isinstance(given, bool) or not isinstance(given, int | float) or not 0 <= given <= 1:
         raise InputError(f"choice is a number from 0 to 1, not {given!r}.")
     is_order_only = any(entrants.by_label[label].order_only for label in entrants.eligible)
@@ -53,33 +57,36 @@ def with_plain_choice(model: Model, data: PreparedLog, exponent: float) -> Model
     return replace(model, scorer=scorer, blueprint=blueprint)
 
 
-def choice_models(selection: ModelSelection, budget: float | None, *, tuned: bool) -> ModelSelection | None:
-    """Models of who picks what, judged by whether their lists hold the held-out items that people liked."""
-    seed, data = selection.validation.seed, selection.validation.data.with_random(None)
-    validation = Validation.of(data, f"ndcg@{K}", seed, None, order_only=True)
+def choice_models(selection: Selection, budget: float | None) -> Selection | None:
+    """Models of who picks what, judged by whether their lists hold the held-out items that people liked.
+
+    None if the log cannot show that, or if the selection's own fits were judged that way.
+    """
+    own = selection.validation
+    if not own.log.schema.has_users or own.log.schema.has_impressions:
+        return None
+    if isinstance(own, RankingValidation) and not own.is_on_sample:
+        return None
+    seed = own.split.seed
+    validation = validation_for(own.split.data.with_random(None), f"ndcg@{K}", seed, None, order_only=True)
     if validation is None:
         return None
-    shared = {
-        key: value for key, value in selection.entrants.by_label[RIVAL].given().items() if key == "features"
-    }
-    entrants = Entrants(
-        {POPULAR: Popular(seed=seed), NEIGHBOURS: Neighbours(seed=seed, **shared)}, (NEIGHBOURS,)
-    )
-    return ModelSelection(entrants, validation, budget if tuned else 0, is_large=False)
+    given = selection.entrants.by_label[RIVAL].given()
+    shared = {key: value for key, value in given.items() if key == "features"}
+    methods = {POPULAR: Popular(seed=seed), NEIGHBOURS: Neighbours(seed=seed, **shared)}
+    return choose(search(Entrants(methods, (NEIGHBOURS,)), validation, budget))
 
 
-def merit_for(
-    selection: ModelSelection, choice: BatchScorer, data: PreparedLog, exponent: float | None
-) -> Merit:
+def merit_for(selection: Selection, choice: BatchScorer, data: PreparedLog, exponent: float | None) -> Merit:
     """The exponent is chosen on the random sample, if none is given and there is one. `choice` is a fit of `data`."""
-    validation, ratings = selection.validation, selection.predictions_of_choosing
+    validation = selection.validation
+    ratings = selection.predictions[MODEL]
     errors = ratings - validation.held.outcome
-    rule = Merit.of(
-        DEFAULT_CHOICE if exponent is None else exponent, data.log.subsample.outcome, float(errors.std())
-    )
-    if exponent is not None or validation.evidence != "random sample":
+    first_guess = DEFAULT_CHOICE if exponent is None else exponent
+    rule = Merit.of(first_guess, data.log.subsample.outcome, float(errors.std()))
+    if exponent is not None or not validation.is_on_sample:
         return rule
-    lifts = reference_lifts(validation, choice, data)[:, 0]
+    lifts = reference_lifts(validation.split, choice, data)[:, 0]
     is_liked = validation.held.outcome >= rule.bar
     return replace(rule, exponent=_fitted_exponent(rule.liked(ratings), lifts, is_liked))
 
@@ -89,7 +96,8 @@ def _fitted_exponent(chance: Floats, lifts: Floats, is_liked: Mask) -> float:
     from scipy.optimize import minimize
     from scipy.special import logit
 
-    odds, fame = logit(chance.clip(1e-4, 1 - 1e-4)), np.log1p(np.maximum(lifts, 0))
+    odds = logit(chance.clip(1e-4, 1 - 1e-4))
+    fame = np.log1p(np.maximum(lifts, 0))
 
     def cost(parameters: Floats) -> float:
         level, slope, exponent = parameters
@@ -101,11 +109,10 @@ def _fitted_exponent(chance: Floats, lifts: Floats, is_liked: Mask) -> float:
     return round(float(found.x[2]), 2)
 
 
-def reference_lifts(validation: Validation, choice: BatchScorer, data: PreparedLog) -> Floats:
+def reference_lifts(split: Split, choice: BatchScorer, data: PreparedLog) -> Floats:
     """A row for each row of the sample: the lift of its own item, and then those of its reference items."""
-    assert validation.reference_rows is not None
-    held = validation.held
-    items = np.column_stack([held.item, held.item[validation.reference_rows]])
-    users = data.log.users.encode(validation.log.users.ids)[held.user].repeat(items.shape[1])
+    items = split.held.item[own_and_reference_rows(split)]
+    # The split may hold only some of the users, under codes of its own.
+    users = data.log.users.encode(split.data.log.users.ids)[split.held.user].repeat(items.shape[1])
     queries = Queries(users, seen_in(data.log), len(data.log.items))
     return choice.raw(queries, items.ravel()).reshape(items.shape)

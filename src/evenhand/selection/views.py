@@ -23,7 +23,7 @@ from evenhand.evaluation.intervals import Interval, Tally
 from evenhand.evaluation.metric import Metric, Scored
 from evenhand.selection.choosing import MODEL
 from evenhand.selection.entrants import POPULAR, RIVAL
-from evenhand.selection.validation import Validation
+from evenhand.selection.validation.base import Validation
 
 CONCORDANCE = "concordance"
 RIVALS: dict[Against, str] = {"naive": RIVAL, "popular": POPULAR, "logged order": LOGGED_ORDER}
@@ -70,7 +70,7 @@ class View:
             rival_value=self.tallies[rival].value,
             gain=self._gain_with_doubts(rival),
             rows=len(validation.held),
-            source="random sample" if validation.evidence == "random sample" else "log",
+            source="random sample" if validation.is_on_sample else "log",
             evidence=validation.evidence,
         )
 
@@ -88,7 +88,7 @@ class View:
     def _gain_with_doubts(self, rival: str) -> Interval:
         validation = self.validation
         gain = self._gain(rival)
-        curve = validation.data.curve
+        curve = validation.split.data.curve
         if curve is None or validation.held.position is None:
             return gain
 
@@ -98,7 +98,7 @@ class View:
 
         if validation.examination is not None:
             return allowing_for_curve(gain, gain_under, curve)
-        if self.about == "lists" and validation.evidence != "random sample":
+        if self.about == "lists" and not validation.is_on_sample:
             return allowing_for_any_curve(gain, gain_under, validation.log)
         return gain
 

@@ -35,7 +35,7 @@ class AutoDebias(FactorMethod):
     fitted with a fixed ridge, and the two are averaged. What was learned is in `model.details["learned"]`.
     """
 
-    turn: ClassVar[int] = 80
+    priority: ClassVar[int] = 80
     needs_sample: ClassVar[bool] = True
 
     calibrate: bool = Field(default=True, description="Map the scores to the outcomes of the random sample.")

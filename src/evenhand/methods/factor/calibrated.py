@@ -16,7 +16,7 @@ class Calibrated(Naive):
     `calibrate=True` to the same end.
     """
 
-    turn: ClassVar[int] = 10
+    priority: ClassVar[int] = 10
     needs_sample: ClassVar[bool] = True
 
     calibrate: bool = Field(default=True, description="Map the scores to the outcomes of the random sample.")

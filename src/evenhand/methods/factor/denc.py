@@ -28,7 +28,7 @@ class DENC(FactorMethod):
     """
 
     reads: ClassVar[tuple[Feedback, ...]] = ("ratings", "positives")
-    turn: ClassVar[int] = 60
+    priority: ClassVar[int] = 60
     trials_in_auto: ClassVar[int] = 3
 
     calibrate: bool = Field(default=True, description="Map the scores to the outcomes of the random sample.")

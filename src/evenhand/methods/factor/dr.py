@@ -27,7 +27,7 @@ class DR(IPS):
     `imputation` below 1, the terms in m count for that much, which moves the risk towards IPS.
     """
 
-    turn: ClassVar[int] = 50
+    priority: ClassVar[int] = 50
     reads: ClassVar[tuple[Feedback, ...]] = ("ratings", "impressions")
 
     loss: Literal["squared"] = Field(default="squared", description="The all-pairs term needs squared loss.")

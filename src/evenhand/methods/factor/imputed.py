@@ -19,7 +19,7 @@ class Imputed(FactorMethod):
 
     reads: ClassVar[tuple[Feedback, ...]] = ("ratings",)
     needs_sample: ClassVar[bool] = True
-    turn: ClassVar[int] = 20
+    priority: ClassVar[int] = 20
 
     calibrate: bool = Field(default=True, description="Map the scores to the outcomes of the random sample.")
     loss: Literal["squared"] = Field(default="squared", description="The all-pairs term needs squared loss.")

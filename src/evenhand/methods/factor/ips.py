@@ -15,7 +15,7 @@ from evenhand.scoring.registry import register
 class IPS(FactorMethod):
     """Weight each row by the inverse of its chance of being observed (Schnabel et al. 2016)."""
 
-    turn: ClassVar[int] = 40
+    priority: ClassVar[int] = 40
 
     propensity: PropensityChoice = Field(
         default="auto", description="By default, the best that the log supports."

@@ -12,7 +12,7 @@ from evenhand.scoring.registry import register
 class Naive(FactorMethod):
     """Take the log at face value. Every debiased fit is shown beside this one."""
 
-    turn: ClassVar[int] = 0
+    priority: ClassVar[int] = 0
 
     social: bool = Field(default=False, description="Use the graph's embedding as features of the users.")
     position: bool = Field(default=False, description="Correct clicks for the slot in which they were shown.")

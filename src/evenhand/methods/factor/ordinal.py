@@ -20,7 +20,7 @@ class Ordinal(FactorMethod):
     """
 
     reads: ClassVar[tuple[Feedback, ...]] = ("ratings",)
-    turn: ClassVar[int] = 30
+    priority: ClassVar[int] = 30
 
     calibrate: bool = Field(default=True, description="Map the scores to the outcomes of the random sample.")
     loss: Literal["ordinal"] = Field(default="ordinal", description="The loss that makes the method.")

@@ -18,7 +18,7 @@ class Pooled(FactorMethod):
     """Train on the log and the random sample together."""
 
     needs_sample: ClassVar[bool] = True
-    turn: ClassVar[int] = 70
+    priority: ClassVar[int] = 70
 
     sample_weight: float = Field(default=1.0, gt=0, description="How many logged rows a random one is worth.")
 

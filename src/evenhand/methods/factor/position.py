@@ -13,7 +13,7 @@ class Position(FactorMethod):
     """Fit P(click) = seen(slot) · σ(f), and score with σ(f): PAL's product, on factors and with no PyTorch."""
 
     reads: ClassVar[tuple[Feedback, ...]] = ("impressions",)
-    turn: ClassVar[int] = 20
+    priority: ClassVar[int] = 20
 
     def risk(self, data: PreparedLog) -> Risk:
         return self.weighted_risk(data)

@@ -20,7 +20,7 @@ class WMF(FactorMethod):
     a log of ratings every row is a positive; in a log of impressions, every click.
     """
 
-    turn: ClassVar[int] = 20
+    priority: ClassVar[int] = 20
     trials_in_auto: ClassVar[int] = 3  # the naive fit of positives is this method, and tries the rest
     order_only: ClassVar[bool] = True
 

@@ -30,7 +30,7 @@ class Neighbours(Method):
     """
 
     order_only: ClassVar[bool] = True
-    turn: ClassVar[int] = 8
+    priority: ClassVar[int] = 8
 
     weights: Literal["filter", "ease", "sequence"] = Field(
         default="filter", description="The rule for the weights."
@@ -86,6 +86,9 @@ class Neighbours(Method):
     @classmethod
     def suits(cls, data: PreparedLog) -> bool:
         return data.log.schema.has_users
+
+    def is_smooth(self) -> bool:
+        return self.weights == "filter"
 
     def check(self, data: PreparedLog) -> None:
         log = data.log

@@ -30,7 +30,7 @@ class Popular(Method):
     For ratings and clicks, the score is the mean outcome of items that are as popular.
     """
 
-    turn: ClassVar[int] = 5
+    priority: ClassVar[int] = 5
 
     recent: float | None = Field(
         default=None,

@@ -21,7 +21,9 @@ from evenhand.kernels.solver.losses import logit
 from evenhand.methods.factor.naive import Naive
 from evenhand.methods.factor.scorer import FactorScorer
 from evenhand.methods.neural.fields import Layout, Owner
-from evenhand.model.method import Method
+from evenhand.methods.rankers.linear import Linear
+from evenhand.methods.rankers.trees import Trees
+from evenhand.model.method import Method, Standings
 from evenhand.model.prepared import PreparedLog
 from evenhand.scoring.scorer import Scorer
 
@@ -43,7 +45,8 @@ def is_worth_a_network(data: PreparedLog) -> bool:
 
 class ClickMethod(Method):
     reads: ClassVar[tuple[Feedback, ...]] = ("impressions",)
-    turn: ClassVar[int] = 90
+    priority: ClassVar[int] = 90
+    is_costly: ClassVar[bool] = True
     trials_in_auto: ClassVar[int] = 1
     averaged_unasked: ClassVar[bool] = False  # an average with a network could not be exported
 
@@ -112,6 +115,16 @@ class ClickMethod(Method):
 
     def runs_on_shards(self) -> bool:
         return True
+
+    def reason_to_skip(self, log: BaseLog, standings: Standings) -> str | None:
+        # With no users, all that a network can add to a linear ranker is what trees can: curves and crosses.
+        if log.anonymous and standings.has_tried(Trees) and not standings.clearly_beats(Trees, Linear):
+            why = "decision trees found nothing that a weighted sum of the features misses"
+        elif standings.has_tried(ClickMethod) and not standings.likely_beats_cheap_methods(ClickMethod):
+            why = "another did no better than the simpler models"
+        else:
+            return None
+        return f"The neural network {self.name} was not tried, since {why}."
 
     def uses_row_features(self) -> bool:
         return self.features

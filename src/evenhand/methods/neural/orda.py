@@ -17,7 +17,7 @@ class OrDA(ClickMethod):
     assumption that a user's overall keenness is habit. See `Model.habits`. (arXiv 2607.13420)
     """
 
-    turn: ClassVar[int] = 95
+    priority: ClassVar[int] = 95
 
     centre: bool = Field(
         default=True, description="Treat each user's overall keenness as habit, and remove it."

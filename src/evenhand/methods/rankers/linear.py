@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class Linear(Ranker):
     """Rank by a weighted sum of the features of the user, the item and the row. It needs few clicks."""
 
-    turn: ClassVar[int] = 6
+    priority: ClassVar[int] = 6
 
     def fit_features(
         self, training: Training, loss: ListLoss, *, learns_curve: bool

@@ -25,7 +25,7 @@ LINEAR_ROWS = 200_000  # enough for the slopes of numbers, since the trees mend 
 class Trees(Ranker):
     """`linear`, with boosted trees on top of it for as long as they help on held-out lists."""
 
-    turn: ClassVar[int] = 7
+    priority: ClassVar[int] = 7
 
     trees: int = Field(default=80, ge=1, le=10_000, description="The most trees.")
     depth: int = Field(default=6, ge=1, le=8, description="The questions that each tree asks.")
