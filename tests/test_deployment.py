@@ -17,7 +17,8 @@ import pytest
 import evenhand as eh
 from evenhand.executor import Threads, cpu_quota
 from evenhand.io import writing
-from evenhand.model import folder, onnx_graph
+from evenhand.model.storage import folder
+from evenhand.scoring import onnx_graph
 
 onnxruntime.disable_telemetry_events()
 LOG = {"user": [1, 1, 2, 2], "item": [1, 2, 2, 3], "rating": [5, 1, 4, 2]}

@@ -62,10 +62,10 @@ def fit(
 
 def show_study(study: Study) -> None:
     """The detail, after the summary."""
-    from evenhand.summaries.terms import INTERVAL, method_in_words, metric_explained
+    from evenhand.summaries.terms import EVIDENCE, INTERVAL, method_in_words, metric_explained
 
     if study.metric:
-        say(f"\n{metric_explained(study.metric)} {INTERVAL}")
+        say(f"\n{metric_explained(study.metric)} It was measured on {EVIDENCE[study.evidence]}. {INTERVAL}")
         rows = [
             (c.method + " (chosen)" * (c.method == study.chosen), c.estimate, method_in_words(c.method))
             for c in study.candidates

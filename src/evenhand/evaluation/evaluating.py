@@ -97,6 +97,8 @@ def evaluate(
     result = Evaluation(
         [], {"threshold": threshold, "seed": seed, "by": by}, options.notes, provenance=log.provenance
     )
+    if holds_judgements(log):
+        result.protocol["has_judgements"] = True
     if files:
         result.protocol["score_columns"] = [file.column for file in files]
     for metric in _metrics(log, metrics, test_sets):

@@ -24,10 +24,10 @@ def of_study(study: Study) -> Iterator[Chart]:
         caption = f"{metric_explained(study.metric or 'mse')} It was measured on {EVIDENCE[study.evidence]}."
         yield intervals("The methods", caption, named, study.chosen, apart="popular")
     if lists := study.lists:
-        yield from _of_list_comparison(lists)
+        yield from _of_list_comparison(lists, is_confounded=study.is_confounded)
 
 
-def _of_list_comparison(lists: ListComparison) -> Iterator[Chart]:
+def _of_list_comparison(lists: ListComparison, *, is_confounded: bool) -> Iterator[Chart]:
     """The chart that the claims go by comes first."""
     sides = [1, 0] if lists.goes_by_debiased else [0, 1]
     for side in sides:
@@ -37,7 +37,9 @@ def _of_list_comparison(lists: ListComparison) -> Iterator[Chart]:
         caption = metric_explained(metric)
         if side == 0:
             caption += " This favours what people were already shown."
-        if side == sides[0]:
+        if is_confounded:
+            caption += " The log does not show how much the slots matter, so a lead here may be only theirs."
+        elif side == sides[0]:
             caption += f" The verdict goes by this chart: {lists.grounds}."
         title = ("Lists, judged by the log as it is", "Lists, judged with less bias")[side]
         named = {name: one for name, both in lists.figures.items() if (one := both[side])}

@@ -75,6 +75,11 @@ class Study(Displayed):
         return next((one for one in self.claims if (one.about, one.against) == (about, against)), None)
 
     @property
+    def is_confounded(self) -> bool:
+        """Whether the figures of lists mix their order with that of the slots, since the curve is unknown."""
+        return self.curve is not None and not self.curve.identified and self.evidence != "random sample"
+
+    @property
     def verdict(self) -> str:
         """What was chosen, and whether it beat the naive fit and its lists beat the most popular items."""
         if self.metric is None:

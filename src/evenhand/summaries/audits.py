@@ -21,7 +21,9 @@ def of_audit(audit: Audit) -> Summary:
         finding = (
             f"We can tell little from {source.name}: {len(unknown)} of our checks need data that it lacks."
         )
-        size = f"Its bias may be large or small, and {unknown[0].bias} bias is the one most worth checking."
+        biases = [one.bias for one in unknown]
+        first = "position" if log.schema.has_slots and "position" in biases else biases[0]
+        size = f"Its bias may be large or small, and {first} bias is the one most worth checking."
     else:
         finding, size = (
             f"We found no bias in {source.name}.",

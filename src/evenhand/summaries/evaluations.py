@@ -30,6 +30,8 @@ def _trust_and_next_step(result: Evaluation, best: Estimate) -> tuple[str, str, 
             "Evaluate newer rows. Until you have some, go by the report of a full fit, which keeps rows back.",
             source.fit(),
         )
+    if result.protocol.get("has_judgements"):
+        return f"{reach}, going by these judgements, which say nothing of results that nobody judged.", "", ""
     grounds = f"{reach}, going by {rows_in_words(best.source, best.evidence)}"
     if best.source == "random sample" or best.evidence == "logged propensities":
         return (

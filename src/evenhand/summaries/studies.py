@@ -31,53 +31,62 @@ def of_study(study: Study, folder: Path | None = None, plugins: Sequence[str] = 
     count = len(study.candidates)
     finding = f"We compared {counted(count, 'way')} to learn from {name}, and chose {chosen}{why}."
     leading = _leading_claims(study)
-    size = "There was no simple rival to compare it with."
-    if leading:
-        size = "; ".join(_compared(study, claim) for claim in leading)
-        size = f"{size[0].upper()}{size[1:]}."
+    clauses = [_compared(study, claim) for claim in leading]
+    if study.is_confounded and _is_unsure(_list_claims(study)[:1]):
+        rival = method_in_words(RIVALS[_list_claims(study)[0].against])
+        clauses.append(
+            f"its lists cannot be set against {rival}, since the log does not show how much the slots matter"
+        )
+    size = "; ".join(clauses) or "there was no simple rival to compare it with"
+    size = f"{size[0].upper()}{size[1:]}."
     return Summary(finding, size, _trust(study, leading), *step, claims=study.claims)
+
+
+def _list_claims(study: Study) -> list[Claim]:
+    """The rival that a user would most likely use otherwise comes first."""
+    claims = (study.claim("lists", against) for against in ("logged order", "popular", "naive"))
+    return [claim for claim in claims if claim is not None]
+
+
+def _is_unsure(claims: list[Claim]) -> bool:
+    return any(claim.verdict == "unsure" for claim in claims)
 
 
 def _leading_claims(study: Study) -> list[Claim]:
     """One claim about its scores and one about its lists, each against the rival that is hardest to beat."""
-    of_scores = [claim for claim in study.claims if claim.about == "scores"]
-    hardest = min(of_scores, key=lambda claim: claim.gain.value, default=None)
-    of_lists = (
-        study.claim("lists", "logged order")
-        or study.claim("lists", "popular")
-        or study.claim("lists", "naive")
+    of_scores = sorted(
+        (claim for claim in study.claims if claim.about == "scores"), key=lambda claim: claim.gain.value
     )
-    return [claim for claim in (hardest, of_lists) if claim is not None]
+    of_lists = _list_claims(study)
+    if study.is_confounded:  # then the size of an unsure gain means nothing
+        of_lists = [claim for claim in of_lists if claim.verdict != "unsure"]
+    return [*of_scores[:1], *of_lists[:1]]
 
 
 def _compared(study: Study, claim: Claim) -> str:
     rival = method_in_words(RIVALS[claim.against])
     if claim.about == "scores":
-        return _scores_compared(study.log, claim, rival)
+        return _scores_compared(study, claim)
     against = f"{claim.value:.0%} of the time, against {claim.rival_value:.0%} for {rival}"
     lists = "its re-ranked lists" if Reranking(**study.model.about.reranking).is_active else "its lists"
-    if claim.verdict == "unsure" and _is_confounded(study):
-        return f"{lists} cannot be set against {rival}, since the log does not show how much the slots matter"
     if claim.metric == CONCORDANCE:
         return f"an item that its user liked more stands higher in {lists} than one liked less {against}"
     if claim.metric == "user_auc":
         return f"of the items that one user was shown, {lists} put a clicked one above another {against}"
     if not claim.rival_value:
         return f"{lists} get an {claim.metric} of {figure(claim.value)}, against 0 for {rival}"
-    change = _change(claim, "better", "worse")
-    rival = f"those of {rival}" if claim.against == "naive" else rival
-    task = (
-        " at finding what users went on to pick" if claim.source == "log" and not study.log.anonymous else ""
-    )
-    return f"{lists} are {change} than {rival}{task}"
+    if claim.against == "naive":
+        rival = f"those of {rival}"
+    verb = "seem" if claim.verdict == "unsure" else "are"
+    sentence = f"{lists} {verb} {_change(claim, 'better', 'worse')} than {rival}"
+    if claim.source == "log" and not study.log.anonymous:
+        return f"{sentence} at finding what users went on to pick"
+    return sentence
 
 
-def _is_confounded(study: Study) -> bool:
-    """Whether figures of lists mix their order with that of the slots, and so have no sign worth giving."""
-    return study.curve is not None and not study.curve.identified and study.evidence != "random sample"
-
-
-def _scores_compared(log: BaseLog, claim: Claim, rival: str) -> str:
+def _scores_compared(study: Study, claim: Claim) -> str:
+    log = study.log
+    rival = "a guess from each item's popularity" if claim.against == "popular" else method_in_words("naive")
     if claim.metric == "auc":
         return (
             f"taking all users together, a liked item scores above one that is not liked {claim.value:.0%} of "
@@ -90,8 +99,11 @@ def _scores_compared(log: BaseLog, claim: Claim, rival: str) -> str:
             f"its predicted ratings are typically off by {own:,.2f} {unit_of(log)}, against "
             f"{other:,.2f} for {rival}"
         )
-    outcomes = log.schema.kind.outcomes
-    return f"its error in predicting {outcomes} is {_change(claim, 'higher', 'lower')} than that of {rival}"
+    verb = "seems" if claim.verdict == "unsure" else "is"
+    error = f"its error in predicting {log.schema.kind.outcomes} {verb} {_change(claim, 'higher', 'lower')}"
+    if log.schema.has_slots and study.model.scorer.knows_slots and claim.against == "naive":
+        return f"it allows for the slots, and {error} than that of {rival}"
+    return f"{error} than that of {rival}"
 
 
 def _change(claim: Claim, if_more: str, if_less: str) -> str:
@@ -112,7 +124,9 @@ def _trust(study: Study, claims: list[Claim]) -> str:
         chance = f"Each difference is {first}"
     else:
         chance = f"The first difference is {first} and the second is {others[0]}"
-    rows = " and ".join(dict.fromkeys(f"{claim.rows:,}" for claim in claims))
+    rows = f"{claims[0].rows:,}"
+    if claims[-1].rows != claims[0].rows:
+        rows = f"{rows} (for the lists, {claims[-1].rows:,})"
     if all(claim.is_fair_test for claim in claims):
         return f"{chance}, going by {rows} {EVIDENCE[claims[0].evidence]}, which is a fair test."
     return (
