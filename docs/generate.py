@@ -9,7 +9,7 @@ import typer
 import evenhand as eh
 from evenhand.cli import application
 from evenhand.kernels.graph.node2vec import Node2Vec
-from evenhand.scoring.registry import methods as registered
+from evenhand.model.registry import methods as registered
 
 FUNCTIONS = (
     "read audit sample fit refit evaluate report load export split weights position_curve node2vec "

@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import evenhand as eh
-from evenhand.scoring.registry import method_class, methods
+from evenhand.model.registry import method_class, methods
 from evenhand.selection.contract import example_log
 
 METHODS = [name for name, kind in methods().items() if kind.__module__.startswith("evenhand.")]

@@ -45,6 +45,7 @@ from .model.loading import load as load
 from .model.method import Method as Method
 from .model.model import Model as Model
 from .model.prepared import PreparedLog as PreparedLog
+from .model.registry import register as register
 from .model.storage.exporting import export as export
 from .model.storage.folder import locked as locked
 from .pages.reporting import report as report
@@ -53,7 +54,6 @@ from .propensity.table import weights as weights
 from .scoring import capabilities as capabilities
 from .scoring.batch import BatchScorer as BatchScorer
 from .scoring.batch import Queries as Queries
-from .scoring.registry import register as register
 from .scoring.scorer import Query as Query
 from .scoring.scorer import Scorer as Scorer
 from .selection.contract import check_method as check_method

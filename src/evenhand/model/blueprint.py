@@ -9,10 +9,10 @@ from typing import Any
 from evenhand.errors import InputError
 from evenhand.model.calibrating import calibrated
 from evenhand.model.prepared import PreparedLog
+from evenhand.model.registry import defined_method
 from evenhand.scoring.batch import BatchScorer
 from evenhand.scoring.combined import combine
 from evenhand.scoring.link import Link
-from evenhand.scoring.registry import defined_method
 
 
 @dataclass(frozen=True)

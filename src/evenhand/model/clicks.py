@@ -8,7 +8,7 @@ The factors' priors are regressed on the model's own vectors, so a click on one 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 import polars as pl
@@ -16,16 +16,14 @@ import polars as pl
 from evenhand.arrays import Floats, Ints
 from evenhand.data.log import Log
 from evenhand.data.profiles import Profiles
-from evenhand.kernels.solver.grid import Side
 from evenhand.kernels.solver.losses import sigmoid
 from evenhand.model.parts import ModelParts
 from evenhand.model.prepared import PreparedLog
+from evenhand.model.registry import method_class
 from evenhand.scoring.batch import BatchScorer, Queries, table_of
 from evenhand.scoring.calibration import rising_fit
 from evenhand.scoring.capabilities import HasFactors, require
-from evenhand.scoring.registry import method_class, restored_scorer, saved_scorer
 from evenhand.scoring.reordering import Reordered
-from evenhand.scoring.scorer import State
 
 LEAST_SLOPE = 0.3  # for a deviation of merit, so that a few clicks cannot overturn the model's order
 FACTORS = 14
@@ -34,6 +32,7 @@ FACTORS = 14
 @dataclass(frozen=True, eq=False)
 class WithClicks(Reordered):
     kind: ClassVar[str] = "with clicks"
+    held_still: ClassVar[tuple[str, ...]] = ("clicks",)  # new rows are of the model's own kind
 
     clicks: BatchScorer
     slope: float
@@ -71,22 +70,6 @@ class WithClicks(Reordered):
 
     def merit_table(self, queries: Queries) -> Floats:
         return table_of(self.merit, queries, None)
-
-    def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Self:
-        liking, clicks = (one.reindexed(side, old, features) for one in (self.liking, self.clicks))
-        return replace(self, liking=liking, clicks=clicks)
-
-    def state(self) -> State:
-        (liking, arrays), (clicks, more) = (
-            saved_scorer(self.liking, "liking."),
-            saved_scorer(self.clicks, "clicks."),
-        )
-        return {"liking": liking, "clicks": clicks, "slope": self.slope, "centre": self.centre}, arrays | more
-
-    @classmethod
-    def restore(cls, spec: dict[str, Any], arrays: dict[str, Any]) -> Self:
-        liking, clicks = (restored_scorer(spec[name], arrays, f"{name}.") for name in ("liking", "clicks"))
-        return cls(liking, clicks, spec["slope"], spec["centre"])
 
 
 def _merit(scorer: BatchScorer, queries: Queries, items: Ints) -> Floats:

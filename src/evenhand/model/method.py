@@ -17,8 +17,8 @@ from evenhand.model.blueprint import Blueprint
 from evenhand.model.calibrating import calibrated
 from evenhand.model.model import Model
 from evenhand.model.prepared import PreparedLog
+from evenhand.model.registry import DEFINED_METHODS, method_class
 from evenhand.scoring.batch import BatchScorer, in_batches
-from evenhand.scoring.registry import DEFINED_METHODS, method_class
 from evenhand.scoring.scorer import Scorer
 from evenhand.settings import Settings
 

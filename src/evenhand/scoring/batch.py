@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -19,8 +19,8 @@ from evenhand.kernels.dense_topk import best_in_table
 from evenhand.kernels.solver.grid import USERS, Side
 from evenhand.scoring.capabilities import FoldsIn, HasItemVectors, Learns
 from evenhand.scoring.link import Link
-from evenhand.scoring.registry import restored_scorer, saved_scorer
-from evenhand.scoring.scorer import Query, Scorer, State
+from evenhand.scoring.saving import SavedByFields
+from evenhand.scoring.scorer import Query, Scorer
 
 PAIRS_AT_ONCE = 500_000  # bounds the memory of a table of scores
 REFERENCE_ITEMS = 256  # whose mean score stands for an unknown item's
@@ -95,8 +95,16 @@ class BatchScorer(Scorer):
         return _has_capability(type(self), capability)
 
     def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> BatchScorer:
-        """A scorer whose code n is this one's `old[n]`, or else a newcomer with the nth features."""
+        """A scorer whose code n is this one's `old[n]`, or else a newcomer with the nth features.
+
+        Ids may come in a new order, and those that `old` leaves out are dropped.
+        """
         return QueryByQuery(self).reindexed(side, old, features)
+
+    @property
+    def drops_ids(self) -> bool:
+        """Whether `reindexed` leaves nothing of a dropped user in the saved arrays."""
+        return False
 
     @property
     def shared_link(self) -> Link | None:
@@ -122,14 +130,15 @@ class BatchScorer(Scorer):
 
 
 @dataclass(frozen=True, eq=False)
-class QueryByQuery(BatchScorer):
+class QueryByQuery(SavedByFields, BatchScorer):
     """A plain scorer, asked once for each user and context. It never meets an id that its training log lacked."""
 
     kind: ClassVar[str] = "plain"
 
     inner: Scorer
-    known_items: int | None = None  # later items have higher codes. None if there are no later ones
+    known_items: int | None = None  # how many the training log had. None if the items are still the same
     user_codes: Ints | None = None  # each user's code in training, if users have been added or dropped
+    item_codes: Ints | None = None  # the same for items, unless they have only been appended
     uses_context = True
 
     def __post_init__(self) -> None:
@@ -148,14 +157,25 @@ class QueryByQuery(BatchScorer):
         count, user = self.known_items or single.item_count, int(single.users[0])
         history = single.seen.take(single.users).items
         code = user if self.user_codes is None or user < 0 else int(self.user_codes[user])
-        query = Query(code if code >= 0 else None, history[history < count], single.context)
-        scores, is_known = np.empty(len(items)), (items >= 0) & (items < count)
+        history = self._as_trained(history)
+        query = Query(code if code >= 0 else None, history[history >= 0], single.context)
+        items = self._as_trained(items)
+        scores = np.empty(len(items))
+        is_known = items >= 0
         if is_known.any():
             scores[is_known] = self._checked(query, items[is_known])
         if not is_known.all():
             reference = np.arange(0, count, 1 + count // REFERENCE_ITEMS, dtype=np.int32)
             scores[~is_known] = self._checked(query, reference).mean()
         return scores
+
+    def _as_trained(self, items: Ints) -> Ints:
+        """These items' codes in the training log, with −1 for the others."""
+        if self.item_codes is not None:
+            return np.where(items >= 0, self.item_codes[items], -1)
+        if self.known_items is not None:
+            return np.where(items < self.known_items, items, -1)
+        return items
 
     def _checked(self, query: Query, items: Ints) -> Floats:
         scores = np.asarray(self.inner.score(query, items), np.float64)
@@ -174,7 +194,10 @@ class QueryByQuery(BatchScorer):
 
     def item_vectors(self) -> Floats:
         assert isinstance(self.inner, HasItemVectors)
-        return np.asarray(self.inner.item_vectors(), np.float32)
+        vectors = np.asarray(self.inner.item_vectors(), np.float32)
+        if self.item_codes is None:
+            return vectors
+        return np.pad(vectors, ((0, 1), (0, 0)))[self.item_codes]
 
     def folded_in(self, rows: Rows, features: pl.DataFrame | None) -> Self:
         """The model has added the rows to the users' histories, which is all that this scorer needs."""
@@ -184,20 +207,11 @@ class QueryByQuery(BatchScorer):
         return self
 
     def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Self:
-        if side != USERS:
-            return replace(self, known_items=self.known_items or int((old >= 0).sum()))
-        return replace(
-            self, user_codes=old if self.user_codes is None else np.append(self.user_codes, -1)[old]
-        )
-
-    def state(self) -> State:
-        spec, arrays = saved_scorer(self.inner, "inner.")
-        users = {} if self.user_codes is None else {"user_codes": self.user_codes}
-        return spec | {"known_items": self.known_items}, arrays | users
-
-    @classmethod
-    def restore(cls, spec: dict[str, Any], arrays: dict[str, Any]) -> Self:
-        return cls(restored_scorer(spec, arrays, "inner."), spec["known_items"], arrays.get("user_codes"))
+        if side == USERS:
+            codes = old if self.user_codes is None else np.append(self.user_codes, -1)[old]
+            return replace(self, user_codes=codes)
+        known_items = self.known_items or int(old.max()) + 1
+        return replace(self, known_items=known_items, item_codes=self._as_trained(old).astype(np.int32))
 
 
 @cache

@@ -35,7 +35,10 @@ def calibrated(raw: Floats, outcome: Floats, scale: tuple[float, float]) -> Link
     penalty = STIFFNESS / len(starts) * differences.T @ differences + 0.1 * np.eye(len(starts)) / len(starts)
     slopes, level = rising_fit(ramps(raw), on_unit_scale(outcome, scale), penalty)
     knots = centre + spread * np.linspace(-8, 8, LINK_POINTS)
-    return Link.through(knots, low + (high - low) * sigmoid(level + ramps(knots) @ slopes), low, high)
+    fitted = low + (high - low) * sigmoid(level + ramps(knots) @ slopes)
+    # A sample without one click says that the rate is low, not that it is 0.
+    mean = (outcome.sum() + 0.5) / (len(outcome) + 1)
+    return Link.through(knots, fitted, low, high, mean)
 
 
 def on_unit_scale(outcome: Floats, scale: tuple[float, float]) -> Floats:

@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import numpy as np
-import polars as pl
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.csr import CSRIndex
-from evenhand.data.rows import Rows
-from evenhand.kernels.solver.grid import Side
 from evenhand.scoring.batch import BatchScorer, Queries, best_of_pool, pool_depth
-from evenhand.scoring.capabilities import FindsSimilar, FoldsIn, HasItemVectors, Learns, require
+from evenhand.scoring.capabilities import FindsSimilar, HasItemVectors
 from evenhand.scoring.link import Link
-from evenhand.scoring.registry import restored_scorer, saved_scorer
-from evenhand.scoring.scorer import State
+from evenhand.scoring.wrapper import Wrapper
 
 
 @dataclass(frozen=True, eq=False)
-class Combined(BatchScorer):
+class Combined(Wrapper):
     """link(Σ share · raw score) of its members. With no link, Σ share · score."""
 
     kind: ClassVar[str] = "combined"
@@ -72,10 +68,8 @@ class Combined(BatchScorer):
             return self._sum(lambda member: member.expect(queries, items, slots))
         return super().expect(queries, items, slots)
 
-    def offers(self, capability: type) -> bool:
-        if capability in (HasItemVectors, FindsSimilar):
-            return any(member.offers(capability) for member in self.members)
-        return capability in (FoldsIn, Learns) and all(member.offers(capability) for member in self.members)
+    def providers(self, capability: type) -> list[BatchScorer]:
+        return list(self.members) if capability in (HasItemVectors, FindsSimilar) else []
 
     def item_vectors(self) -> Floats:
         """Those of the members that have any, side by side and at equal size."""
@@ -84,42 +78,6 @@ class Combined(BatchScorer):
         height = max(map(len, tables))
         scaled = (table / (np.linalg.norm(table) or 1) for table in tables)
         return np.hstack([np.pad(table, ((0, height - len(table)), (0, 0))) for table in scaled])
-
-    def similarities(self, item: int) -> Floats:
-        return require(
-            next(one for one in self.members if one.offers(FindsSimilar)), FindsSimilar
-        ).similarities(item)
-
-    def folded_in(self, rows: Rows, features: pl.DataFrame | None) -> Self:
-        members: tuple[Any, ...] = self.members
-        return replace(self, members=tuple(member.folded_in(rows, features) for member in members))
-
-    def learned(self, side: Side, rows: Rows, counts: Ints) -> Self:
-        members: tuple[Any, ...] = self.members
-        return replace(self, members=tuple(member.learned(side, rows, counts) for member in members))
-
-    def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Self:
-        return replace(self, members=tuple(member.reindexed(side, old, features) for member in self.members))
-
-    def state(self) -> State:
-        members = [saved_scorer(member, f"{n}.") for n, member in enumerate(self.members)]
-        spec = {
-            "members": [spec for spec, _ in members],
-            "shares": list(self.shares),
-            "link": self.link and self.link.model_dump(mode="json"),
-            "details": dict(self.details),
-        }
-        return spec, {name: array for _, arrays in members for name, array in arrays.items()}
-
-    @classmethod
-    def restore(cls, spec: dict[str, Any], arrays: dict[str, Any]) -> Self:
-        members = tuple(restored_scorer(one, arrays, f"{n}.") for n, one in enumerate(spec["members"]))
-        return cls(
-            members,
-            tuple(spec["shares"]),
-            spec["link"] and Link.model_validate(spec["link"]),
-            spec["details"],
-        )
 
 
 def combine(

@@ -10,6 +10,7 @@ from evenhand.executor import in_pieces
 from evenhand.kernels.solver.losses import ORDINAL_GRID, LogLoss, Loss, OrdinalLoss
 
 MARGIN = 0.002  # the share of the scale, at each end, into which all raw scores beyond the knots are squeezed
+RARE = 0.1  # for a rate below this, the margin shrinks in proportion, or it would be a floor above the rate
 
 
 class Link(BaseModel, frozen=True):
@@ -26,16 +27,18 @@ class Link(BaseModel, frozen=True):
         if isinstance(loss, OrdinalLoss):
             knots = ORDINAL_GRID[::16]
             return cls.through(knots, loss.chances(knots) @ loss.values, low, high)
-        return cls.sigmoid() if isinstance(loss, LogLoss) else cls.bounded(low, high)
+        if isinstance(loss, LogLoss):
+            return cls.sigmoid()
+        return cls.bounded(low, high, loss.centre)
 
     @classmethod
     def sigmoid(cls) -> Link:
         return cls()
 
     @classmethod
-    def bounded(cls, low: float, high: float) -> Link:
-        """The identity within the scale."""
-        margin = MARGIN * (high - low)
+    def bounded(cls, low: float, high: float, level: float | None = None) -> Link:
+        """The identity within the scale. `level` is the mean outcome."""
+        margin = _margin(low, high, level)
         inner = (low + margin, high - margin)
         return cls(low=low, high=high, raw=inner, outcome=inner)
 
@@ -46,9 +49,11 @@ class Link(BaseModel, frozen=True):
         return cls.through(middle * knots, knots / (1 + knots), 0.0, 1.0)
 
     @classmethod
-    def through(cls, raw: Floats, outcome: Floats, low: float, high: float) -> Link:
-        """Through points that never fall, tilted just enough to rise everywhere."""
-        margin = MARGIN * (high - low)
+    def through(
+        cls, raw: Floats, outcome: Floats, low: float, high: float, level: float | None = None
+    ) -> Link:
+        """Through points that never fall, tilted just enough to rise everywhere. `level` is the mean outcome."""
+        margin = _margin(low, high, level)
         held = np.clip(np.maximum.accumulate(outcome), low + 2 * margin, high - 2 * margin)
         tilted = held + margin * np.linspace(-1, 1, len(raw))
         return cls(low=low, high=high, raw=tuple(raw), outcome=tuple(tilted))
@@ -70,3 +75,10 @@ class Link(BaseModel, frozen=True):
         """How far it goes on above the last knot, and below the first."""
         most = MARGIN * (self.high - self.low)
         return min(self.high - self.outcome[-1], most), min(self.outcome[0] - self.low, most)
+
+
+def _margin(low: float, high: float, level: float | None) -> float:
+    is_rate = (low, high) == (0, 1)
+    if is_rate and level is not None and 0 < level < RARE:
+        return MARGIN * float(level) / RARE
+    return MARGIN * (high - low)

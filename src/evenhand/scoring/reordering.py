@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -12,20 +11,18 @@ import polars as pl
 from evenhand.arrays import Floats, Ints
 from evenhand.data.csr import CSRIndex
 from evenhand.data.log import BaseLog
-from evenhand.data.rows import Rows
 from evenhand.kernels.solver.grid import ITEMS, Side
 from evenhand.scoring.batch import BatchScorer, Queries, best_of_pool, pool_depth
-from evenhand.scoring.registry import restored_scorer, saved_scorer
-from evenhand.scoring.scorer import State
+from evenhand.scoring.wrapper import Wrapper
 
 
 @dataclass(frozen=True, eq=False)
-class Reordered(BatchScorer):
+class Reordered(Wrapper):
     """Scores, and all that follows from them, are those of `liking`. A subclass writes `merit`."""
 
     reorders: ClassVar[bool] = True
 
-    liking: Any
+    liking: BatchScorer
 
     def __post_init__(self) -> None:
         for name in ("details", "is_fast", "uses_context"):
@@ -48,32 +45,8 @@ class Reordered(BatchScorer):
         repeated = queries.take(np.arange(len(queries)).repeat(items.shape[1]))
         return items, self.score_pairs(repeated, items.ravel()).reshape(items.shape)
 
-    def offers(self, capability: type) -> bool:
-        return self.liking.offers(capability)
-
-    def folded_in(self, rows: Rows, features: pl.DataFrame | None) -> Self:
-        return replace(self, liking=self.liking.folded_in(rows, features))
-
-    def learned(self, side: Side, rows: Rows, counts: Ints) -> Self:
-        return replace(self, liking=self.liking.learned(side, rows, counts))
-
-    def similarities(self, item: int) -> Floats:
-        return self.liking.similarities(item)
-
-    def item_vectors(self) -> Floats:
-        return self.liking.item_vectors()
-
-    def factor_tables(self) -> tuple[Floats, Floats]:
-        return self.liking.factor_tables()
-
-    def write_onnx(self, path: Path) -> dict[str, Any]:
-        return self.liking.write_onnx(path)
-
-    def deviation(self, user: int, rated: Ints, items: Ints) -> Floats:
-        return self.liking.deviation(user, rated, items)
-
-    def inherent(self, user: Ints, item: Ints) -> Floats:
-        return self.liking.inherent(user, item)
+    def providers(self, capability: type) -> list[BatchScorer]:
+        return [self.liking]
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,12 +74,4 @@ class LessDisliked(Reordered):
 
     def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Self:
         approval = self.approval[np.append(old, -1)] if side == ITEMS else self.approval
-        return replace(self, liking=self.liking.reindexed(side, old, features), approval=approval)
-
-    def state(self) -> State:
-        spec, arrays = saved_scorer(self.liking, "liking.")
-        return spec, arrays | {"approval": self.approval}
-
-    @classmethod
-    def restore(cls, spec: dict[str, Any], arrays: dict[str, Any]) -> Self:
-        return cls(restored_scorer(spec, arrays, "liking."), arrays["approval"])
+        return replace(super().reindexed(side, old, features), approval=approval)

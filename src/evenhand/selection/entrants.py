@@ -13,7 +13,7 @@ from evenhand.methods.factor.naive import Naive
 from evenhand.methods.neighbours.popular import Popular
 from evenhand.model.method import Method, as_method
 from evenhand.model.prepared import PreparedLog
-from evenhand.scoring.registry import methods
+from evenhand.model.registry import methods
 
 MethodChoice: TypeAlias = str | Method | Sequence[str | Method]
 

@@ -6,22 +6,17 @@ of who picks what says what they will try. Lists are ordered by P(like) × (1 + 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
-import polars as pl
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.levels import usual_range
-from evenhand.data.rows import Rows
 from evenhand.data.schema import least_relevant
-from evenhand.kernels.solver.grid import Side
 from evenhand.scoring.batch import BatchScorer, Queries
-from evenhand.scoring.capabilities import FindsSimilar, Learns, require
-from evenhand.scoring.registry import restored_scorer, saved_scorer
+from evenhand.scoring.capabilities import FindsSimilar
 from evenhand.scoring.reordering import Reordered
-from evenhand.scoring.scorer import State
 
 
 @dataclass(frozen=True)
@@ -71,36 +66,5 @@ class LikingAndChoice(Reordered):
     def retrievers(self) -> list[BatchScorer]:
         return [self.choice, self.liking]
 
-    def offers(self, capability: type) -> bool:
-        return (self.choice if capability is FindsSimilar else self.liking).offers(capability)
-
-    def similarities(self, item: int) -> Floats:
-        return require(self.choice, FindsSimilar).similarities(item)
-
-    def folded_in(self, rows: Rows, features: pl.DataFrame | None) -> Self:
-        choice: Any = self.choice
-        return replace(
-            self, liking=self.liking.folded_in(rows, features), choice=choice.folded_in(rows, features)
-        )
-
-    def learned(self, side: Side, rows: Rows, counts: Ints) -> Self:
-        liking, choice = (
-            require(one, Learns).learned(side, rows, counts) for one in (self.liking, self.choice)
-        )
-        return replace(self, liking=liking, choice=choice)
-
-    def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Self:
-        liking, choice = (scorer.reindexed(side, old, features) for scorer in (self.liking, self.choice))
-        return replace(self, liking=liking, choice=choice)
-
-    def state(self) -> State:
-        (liking, arrays), (choice, more) = (
-            saved_scorer(self.liking, "liking."),
-            saved_scorer(self.choice, "choice."),
-        )
-        return {"liking": liking, "choice": choice, "rule": vars(self.rule)}, arrays | more
-
-    @classmethod
-    def restore(cls, spec: dict[str, Any], arrays: dict[str, Any]) -> Self:
-        liking, choice = (restored_scorer(spec[name], arrays, f"{name}.") for name in ("liking", "choice"))
-        return cls(liking, choice, Merit(**spec["rule"]))
+    def providers(self, capability: type) -> list[BatchScorer]:
+        return [self.choice if capability is FindsSimilar else self.liking]

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
-import polars as pl
 from pydantic import Field, InstanceOf, field_serializer
 
 from evenhand.arrays import Floats, Ints
 from evenhand.data.csr import CSRIndex
 from evenhand.data.log import BaseLog
-from evenhand.data.rows import Rows
 from evenhand.errors import InputError
-from evenhand.kernels.solver.grid import Side
 from evenhand.model.method import Method, as_method, fitted_scorer, learns_from_sample
 from evenhand.model.prepared import PreparedLog
 from evenhand.scoring.batch import PAIRS_AT_ONCE, BatchScorer, Queries, best_of_pool
-from evenhand.scoring.capabilities import FindsSimilar, FoldsIn, HasItemVectors, Learns, require
-from evenhand.scoring.registry import restored_scorer, saved_scorer
-from evenhand.scoring.scorer import Scorer, State
+from evenhand.scoring.capabilities import FindsSimilar, HasItemVectors
+from evenhand.scoring.scorer import Scorer
+from evenhand.scoring.wrapper import Wrapper
 
 DEPTH = 500
 
@@ -92,7 +89,7 @@ def retrieved_and_ranked(
 
 
 @dataclass(frozen=True, eq=False)
-class TwoStageScorer(BatchScorer):
+class TwoStageScorer(Wrapper):
     kind: ClassVar[str] = "two stages"
 
     retriever: BatchScorer
@@ -117,41 +114,5 @@ class TwoStageScorer(BatchScorer):
     def top(self, queries: Queries, k: int, offered: Ints | None, barred: CSRIndex) -> tuple[Ints, Floats]:
         return retrieved_and_ranked(self.retriever, self.ranker, self.depth, queries, k, offered, barred)
 
-    def offers(self, capability: type) -> bool:
-        if capability in (FoldsIn, Learns):
-            return self.retriever.offers(capability) and self.ranker.offers(capability)
-        return capability in (HasItemVectors, FindsSimilar) and self.retriever.offers(capability)
-
-    def item_vectors(self) -> Floats:
-        return require(self.retriever, HasItemVectors).item_vectors()
-
-    def similarities(self, item: int) -> Floats:
-        return require(self.retriever, FindsSimilar).similarities(item)
-
-    def folded_in(self, rows: Rows, features: pl.DataFrame | None) -> Self:
-        retriever, ranker = (
-            require(one, FoldsIn).folded_in(rows, features) for one in (self.retriever, self.ranker)
-        )
-        return replace(self, retriever=retriever, ranker=ranker)
-
-    def learned(self, side: Side, rows: Rows, counts: Ints) -> Self:
-        retriever, ranker = (
-            require(one, Learns).learned(side, rows, counts) for one in (self.retriever, self.ranker)
-        )
-        return replace(self, retriever=retriever, ranker=ranker)
-
-    def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Self:
-        retriever, ranker = (one.reindexed(side, old, features) for one in (self.retriever, self.ranker))
-        return replace(self, retriever=retriever, ranker=ranker)
-
-    def state(self) -> State:
-        retriever, arrays = saved_scorer(self.retriever, "retriever.")
-        ranker, more = saved_scorer(self.ranker, "ranker.")
-        return {"retriever": retriever, "ranker": ranker, "depth": self.depth}, arrays | more
-
-    @classmethod
-    def restore(cls, spec: dict[str, Any], arrays: dict[str, Any]) -> Self:
-        retriever, ranker = (
-            restored_scorer(spec[name], arrays, f"{name}.") for name in ("retriever", "ranker")
-        )
-        return cls(retriever, ranker, spec["depth"])
+    def providers(self, capability: type) -> list[BatchScorer]:
+        return [self.retriever] if capability in (HasItemVectors, FindsSimilar) else []

@@ -19,8 +19,8 @@ from evenhand.methods.factor.risks import (
 )
 from evenhand.methods.factor.scorer import FactorScorer
 from evenhand.model.prepared import PreparedLog
+from evenhand.model.registry import register
 from evenhand.scoring.link import Link
-from evenhand.scoring.registry import register
 
 HELD_OUT_SHARE = 0.25  # of the random sample, to say when to stop
 STARTS = (0.02, 0.25, 1.5)  # a one-sweep gradient is short-sighted, so it starts from the best of these
@@ -71,7 +71,9 @@ class AutoDebias(FactorMethod):
         if len(log) < FIXED_RIDGE_ROWS and self.regularization is None and not log.schema.has_only_positives:
             runs.append(self.changed(regularization=noise_edge(log) / 2)._learned(data))
         logits, (low, high) = np.linspace(-8, 8, 65), log.scale
-        link = Link.through(logits, low + (high - low) * sigmoid(logits), low, high)
+        link = Link.through(
+            logits, low + (high - low) * sigmoid(logits), low, high, log.subsample.outcome.mean()
+        )
         return FactorScorer.joined(runs, [1 / len(runs)] * len(runs), link, runs[0].details)
 
     def runs_on_shards(self) -> bool:

@@ -5,7 +5,7 @@ from pydantic import Field
 from evenhand.data.log import BaseLog
 from evenhand.methods.factor.naive import Naive
 from evenhand.model.method import Method
-from evenhand.scoring.registry import register
+from evenhand.model.registry import register
 
 
 @register

@@ -12,9 +12,9 @@ from evenhand.methods.factor.balancing import Balancing
 from evenhand.methods.factor.method import FactorMethod
 from evenhand.methods.factor.risks import with_lowest_everywhere
 from evenhand.model.prepared import PreparedLog
+from evenhand.model.registry import register
 from evenhand.propensity.exposure import exposure
 from evenhand.propensity.weights import Propensities
-from evenhand.scoring.registry import register
 
 
 @register

@@ -12,7 +12,7 @@ from evenhand.kernels.solver.risk import AllPairs, Risk
 from evenhand.kernels.solver.sweep import products
 from evenhand.methods.factor.ips import IPS
 from evenhand.model.prepared import PreparedLog
-from evenhand.scoring.registry import register
+from evenhand.model.registry import register
 
 IMPUTATION_FACTORS = 14  # with the two biases, one row of 16 lanes
 

@@ -94,8 +94,6 @@ class Factors:
         arrays = self.arrays | {SIDE_NAMES[side]: table} | more
         if side == USERS:
             return with_same_items(self, arrays=arrays)
-        for name in {"imputed_weight", "imputed_label"} & arrays.keys():  # a new item is a typical one
-            arrays[name] = np.pad(arrays[name], (0, len(table) - 1 - len(arrays[name])), "median")
         return replace(self, arrays=arrays)
 
     def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Factors:
@@ -105,12 +103,13 @@ class Factors:
             table[np.ix_(new, free_columns(self.recipe.factors, side))] = self._prior(
                 side, features[new], len(new)
             )
-        social = (
-            {"social": self.arrays["social"][np.append(old, -1)]}
-            if side == USERS and "social" in self.arrays
-            else {}
-        )
-        return self._with_table(side, table, **social)
+        more = {}
+        if side == USERS and "social" in self.arrays:
+            more["social"] = self.arrays["social"][np.append(old, -1)]
+        if side == ITEMS and "imputed_weight" in self.arrays:
+            for name in ("imputed_weight", "imputed_label"):  # a new item is a typical one
+                more[name] = np.pad(self.arrays[name], (0, 1), "median")[old]
+        return self._with_table(side, table, **more)
 
     def social_share(self, user: Ints, item: Ints) -> Floats | float:
         if "social" not in self.arrays:

@@ -8,7 +8,7 @@ from evenhand.kernels.solver.risk import Risk
 from evenhand.methods.factor.method import FIXED_RIDGE_ROWS, FactorMethod
 from evenhand.methods.factor.risks import with_lowest_everywhere
 from evenhand.model.prepared import PreparedLog
-from evenhand.scoring.registry import register
+from evenhand.model.registry import register
 
 
 @register

@@ -7,8 +7,8 @@ from evenhand.data.log import BaseLog
 from evenhand.kernels.solver.risk import Risk
 from evenhand.methods.factor.method import FactorMethod
 from evenhand.model.prepared import PreparedLog
+from evenhand.model.registry import register
 from evenhand.propensity.choice import PropensityChoice, best_source
-from evenhand.scoring.registry import register
 
 
 @register

@@ -5,7 +5,7 @@ from pydantic import Field
 from evenhand.kernels.solver.risk import Risk
 from evenhand.methods.factor.method import FactorMethod
 from evenhand.model.prepared import PreparedLog
-from evenhand.scoring.registry import register
+from evenhand.model.registry import register
 
 
 @register

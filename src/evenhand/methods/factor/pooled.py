@@ -10,7 +10,7 @@ from evenhand.kernels.solver.risk import Risk
 from evenhand.methods.factor.method import FactorMethod
 from evenhand.methods.factor.scorer import FactorScorer
 from evenhand.model.prepared import PreparedLog
-from evenhand.scoring.registry import register
+from evenhand.model.registry import register
 
 
 @register

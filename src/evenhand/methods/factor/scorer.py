@@ -17,11 +17,11 @@ from evenhand.data.rows import Rows
 from evenhand.kernels.dense_topk import best_in_table
 from evenhand.kernels.solver.grid import ITEMS, USERS, Side
 from evenhand.kernels.solver.sweep import products
-from evenhand.methods.factor.factors import Factors, Recipe
+from evenhand.methods.factor.factors import Factors
 from evenhand.scoring.batch import BatchScorer, Queries
 from evenhand.scoring.capabilities import HasSocialPart
 from evenhand.scoring.link import Link
-from evenhand.scoring.scorer import State
+from evenhand.scoring.saving import SavedByFields
 from evenhand.scoring.sharing import item_cache, item_property, with_same_items
 
 MOST_CATALOGUES = 32
@@ -29,7 +29,7 @@ FEW_USERS = 8  # for so few, loading the kernel and packing the items would cost
 
 
 @dataclass(frozen=True, eq=False)
-class FactorScorer(BatchScorer):
+class FactorScorer(SavedByFields, BatchScorer):
     """link(offset + Σ share · part), where a part is p·q + b_u + b_i + c in its loss's own units."""
 
     kind: ClassVar[str] = "factors"
@@ -149,6 +149,10 @@ class FactorScorer(BatchScorer):
             with_same_items(self, parts=tuple(parts)) if side == USERS else replace(self, parts=tuple(parts))
         )
 
+    @property
+    def drops_ids(self) -> bool:
+        return True
+
     def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> FactorScorer:
         return self._with_parts(side, (part.reindexed(side, old, features) for part in self.parts))
 
@@ -166,28 +170,3 @@ class FactorScorer(BatchScorer):
         )
         raw = products(*self.vectors, np.full(len(items), user), items)
         return (self.link(raw + spread) - self.link(raw - spread)) / 2
-
-    def state(self) -> State:
-        spec = {
-            "parts": [part.recipe.model_dump(mode="json") for part in self.parts],
-            "shares": list(self.shares),
-            "offset": self.offset,
-            "link": self.link.model_dump(mode="json"),
-            "details": dict(self.details),
-        }
-        return spec, {
-            f"{n}.{name}": array for n, part in enumerate(self.parts) for name, array in part.arrays.items()
-        }
-
-    @classmethod
-    def restore(cls, spec: dict[str, Any], arrays: dict[str, Floats]) -> FactorScorer:
-        parts = tuple(
-            Factors(
-                Recipe.model_validate(recipe),
-                {name.partition(".")[2]: array for name, array in arrays.items() if name.startswith(f"{n}.")},
-            )
-            for n, recipe in enumerate(spec["parts"])
-        )
-        return cls(
-            parts, tuple(spec["shares"]), Link.model_validate(spec["link"]), spec["details"], spec["offset"]
-        )

@@ -7,7 +7,6 @@ them from its features.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,7 +16,6 @@ from evenhand.data.csr import WeightedCSR
 from evenhand.data.features import Encoder
 from evenhand.data.profiles import Profiles
 from evenhand.model.prepared import PreparedLog
-from evenhand.scoring.scorer import State
 
 DIRECTIONS = 64
 RIDGE = 8.0  # in items' worth. For new films, anything from 5 to 20 does about as well
@@ -30,6 +28,7 @@ class Content:
     encoder: Encoder
     slopes: Floats  # with the intercept last
     places: Floats  # of each item: from its picks, or else from its features
+    dropped_taste: Floats | None = None  # what dropped items add to the taste of a user with no picks
 
     @classmethod
     def fit(cls, picks: WeightedCSR, profiles: Profiles, seed: int) -> Content | None:
@@ -62,26 +61,20 @@ class Content:
         matrix = csr_array((picks.values, picks.items, picks.starts), (len(picks), len(self.places)))
         tastes = matrix @ self.places / np.maximum(totals, 1e-9)[:, None]
         if not totals.all():
-            tastes[totals == 0] = shares @ self.places
+            tastes[totals == 0] = self._common_taste(shares)
         return tastes.astype(np.float32)
 
-    def reindexed(self, old: Ints, features: pl.DataFrame | None) -> Content:
-        new, places = np.flatnonzero(old < 0), self.places[old]
+    def _common_taste(self, shares: Floats) -> Floats:
+        taste = shares @ self.places
+        return taste if self.dropped_taste is None else taste + self.dropped_taste
+
+    def reindexed(self, old: Ints, features: pl.DataFrame | None, dropped_shares: Floats) -> Content:
+        """`dropped_shares` has the share of each item that `old` leaves out, and 0 for the others."""
+        new = np.flatnonzero(old < 0)
+        places = self.places[old]
         own = self.encoder.encode(None if features is None else features[new], len(new))
         places[new] = own @ self.slopes[:-1] + self.slopes[-1]
-        return replace(self, places=places)
-
-    def state(self) -> State:
-        arrays = {"content.slopes": self.slopes, "content.places": self.places}
-        return {"content": self.encoder.model_dump(mode="json")}, arrays
-
-    @classmethod
-    def restore(cls, spec: dict[str, Any], arrays: dict[str, Any]) -> Content | None:
-        if "content" not in spec:
-            return None
-        return cls(
-            Encoder.model_validate(spec["content"]), arrays["content.slopes"], arrays["content.places"]
-        )
+        return replace(self, places=places, dropped_taste=self._common_taste(dropped_shares))
 
 
 def content_of(data: PreparedLog, picks: WeightedCSR, whose: str, seed: int) -> Content | None:

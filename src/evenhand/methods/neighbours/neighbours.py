@@ -13,8 +13,8 @@ from evenhand.methods.neighbours.picks import has_times, picks_among, picks_of
 from evenhand.methods.neighbours.scorer import NeighbourScorer
 from evenhand.model.method import Method
 from evenhand.model.prepared import PreparedLog
+from evenhand.model.registry import register
 from evenhand.scoring.link import Link
-from evenhand.scoring.registry import register
 
 MOST_PICKS = 10_000_000  # the weights of a larger log are learned from some of its users
 LEAST_COVERED = 0.3  # EASE is tried if the items that it can afford hold this share of the picks

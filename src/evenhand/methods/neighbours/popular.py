@@ -16,8 +16,8 @@ from evenhand.methods.neighbours.picks import has_times, pick_weights, picks_of
 from evenhand.methods.neighbours.scorer import NeighbourScorer
 from evenhand.model.method import Method
 from evenhand.model.prepared import PreparedLog
+from evenhand.model.registry import register
 from evenhand.scoring.link import Link
-from evenhand.scoring.registry import register
 
 LINK_POINTS = 33
 TIEBREAK = 1e-3  # of the plain counts, to order the items that are neither recent nor in the sample
@@ -111,4 +111,5 @@ def _link(lifts: Floats, mean_count: float, data: PreparedLog) -> Link:
     fame = np.log1p(np.maximum(lifts[rows.item] - own, 0))
     slope = max(float(np.mean((fame - fame.mean()) * outcome) / (fame.var() + 1e-12)), 0.0)
     knots = np.linspace(0, np.log1p(lifts.max()), LINK_POINTS)
-    return Link.through(np.expm1(knots), outcome.mean() + slope * (knots - fame.mean()), *log.scale)
+    level = outcome.mean()
+    return Link.through(np.expm1(knots), level + slope * (knots - fame.mean()), *log.scale, level)

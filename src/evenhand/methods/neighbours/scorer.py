@@ -21,7 +21,7 @@ from evenhand.methods.neighbours.graphs import Edges
 from evenhand.methods.neighbours.picks import faded, picks_among
 from evenhand.scoring.batch import BatchScorer, Queries
 from evenhand.scoring.link import Link
-from evenhand.scoring.scorer import State
+from evenhand.scoring.saving import SavedByFields
 from evenhand.scoring.sharing import item_property, with_same_items
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ SIMILARITY_PRIOR = 5  # users; two items that only a few share are not yet alike
 
 
 @dataclass(frozen=True, eq=False)
-class NeighbourScorer(BatchScorer):
+class NeighbourScorer(SavedByFields, BatchScorer):
     """The raw score is an item's lift: how many times as likely the user is to pick it as a typical item."""
 
     kind: ClassVar[str] = "neighbours"
@@ -49,6 +49,9 @@ class NeighbourScorer(BatchScorer):
     catalogue: int  # the items that lifts are relative to; later ones do not change them
     details: Mapping[str, Any] = field(default_factory=dict)
     content: Content | None = None  # for the items that nobody has picked
+    # These keep the other items' lifts as they were, once some items have been dropped.
+    dropped_masses: Floats | None = None  # what each item passed on to those
+    dropped_typical_mass: float = 0.0  # what those passed on, weighted by their shares
 
     @item_property
     def _graph(self) -> ItemGraph:
@@ -61,7 +64,9 @@ class NeighbourScorer(BatchScorer):
         """All that each item passes on to others, and the least that a user gives to popularity."""
         weights = self.edges.weights
         masses = weights.row_sums(np.maximum(weights.values, 0)) + np.maximum(self.edges.loads, 0)
-        return masses, LEAST_LOAD * float(masses @ self.shares) or 1.0
+        if self.dropped_masses is not None:
+            masses = masses + self.dropped_masses
+        return masses, LEAST_LOAD * (float(masses @ self.shares) + self.dropped_typical_mass) or 1.0
 
     @item_property
     def _by_share(self) -> Ints:
@@ -181,48 +186,47 @@ class NeighbourScorer(BatchScorer):
         added[self._unpicked] = 0  # until then, its features say more of a new item than a few picks do
         return replace(self, shares=(self.shares + added) / (1 + added.sum()))
 
+    @property
+    def drops_ids(self) -> bool:
+        return True
+
     def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Self:
         if side == USERS:
             return with_same_items(self, picks=self.picks.take(old))
-        added = 0, len(old) - len(self.shares)  # items are only ever appended
-        edges = Edges(self.edges.weights.take(old), np.pad(self.edges.loads, added))
-        content = self.content and self.content.reindexed(old, features)
-        return replace(self, edges=edges, shares=np.pad(self.shares, added), content=content)
-
-    def state(self) -> State:
-        spec = {
-            "half_life": self.half_life,
-            "schema": self.schema.model_dump(mode="json"),
-            "link": self.link.model_dump(mode="json"),
-            "catalogue": self.catalogue,
-            "details": dict(self.details),
-        }
-        matrices = {"weights": self.edges.weights, "picks": self.picks}
-        arrays = {
-            f"{name}.{part}": array for name, one in matrices.items() for part, array in vars(one).items()
-        }
-        content, more = self.content.state() if self.content else ({}, {})
-        return spec | content, arrays | more | {"loads": self.edges.loads, "shares": self.shares}
-
-    @classmethod
-    def restore(cls, spec: dict[str, Any], arrays: dict[str, Any]) -> Self:
-        weights, picks = (
-            WeightedCSR(*(arrays[f"{name}.{part}"] for part in ("starts", "items", "values")))
-            for name in ("weights", "picks")
+        new_codes = np.full(len(self.shares), -1, np.int32)
+        new_codes[old[old >= 0]] = np.flatnonzero(old >= 0)
+        weights = self.edges.weights
+        picks = self.picks
+        dropped_masses = self.dropped_masses
+        if (new_codes < 0).any():
+            passed_on = weights.row_sums(np.maximum(weights.values, 0) * (new_codes[weights.items] < 0))
+            dropped_masses = passed_on if dropped_masses is None else dropped_masses + passed_on
+        if (new_codes != np.arange(len(new_codes))).any():
+            weights = _renumbered(weights, new_codes)
+            picks = _renumbered(picks, new_codes)
+        dropped_shares = self.shares * (new_codes < 0)
+        return replace(
+            self,
+            edges=Edges(weights.take(old), _taken(self.edges.loads, old)),
+            shares=_taken(self.shares, old),
+            picks=picks,
+            content=self.content and self.content.reindexed(old, features, dropped_shares),
+            dropped_masses=None if dropped_masses is None else _taken(dropped_masses, old),
+            dropped_typical_mass=self.dropped_typical_mass + float(self._masses[0] @ dropped_shares),
         )
-        schema, link = Schema.model_validate(spec["schema"]), Link.model_validate(spec["link"])
-        edges = Edges(weights, arrays["loads"])
-        return cls(
-            edges,
-            arrays["shares"],
-            picks,
-            spec["half_life"],
-            schema,
-            link,
-            spec["catalogue"],
-            spec["details"],
-            Content.restore(spec, arrays),
-        )
+
+
+def _taken(values: Floats, old: Ints) -> Floats:
+    """With 0 for a new item."""
+    return np.pad(values, (0, 1))[old]
+
+
+def _renumbered(matrix: WeightedCSR, new_codes: Ints) -> WeightedCSR:
+    """With each item under its new code, or left out if that is −1."""
+    items = new_codes[matrix.items]
+    kept = items >= 0
+    starts = np.append(0, np.cumsum(kept))[matrix.starts]
+    return WeightedCSR(starts, items[kept], matrix.values[kept])
 
 
 def _kept_positive(lifts: Floats) -> Floats:

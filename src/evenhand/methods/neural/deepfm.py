@@ -7,7 +7,7 @@ from evenhand.data.rows import Rows
 from evenhand.methods.neural.fields import SLOT_FIELD
 from evenhand.methods.neural.method import ClickMethod, is_worth_a_network
 from evenhand.model.prepared import PreparedLog
-from evenhand.scoring.registry import register
+from evenhand.model.registry import register
 
 
 @register

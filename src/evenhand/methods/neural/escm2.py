@@ -4,7 +4,7 @@ from pydantic import Field
 
 from evenhand.data.log import BaseLog
 from evenhand.methods.neural.esmm import ESMM
-from evenhand.scoring.registry import register
+from evenhand.model.registry import register
 
 
 @register

@@ -6,7 +6,7 @@ from evenhand.data.log import BaseLog
 from evenhand.kernels.solver.losses import logit
 from evenhand.methods.neural.method import ClickMethod
 from evenhand.model.prepared import PreparedLog
-from evenhand.scoring.registry import register
+from evenhand.model.registry import register
 
 
 @register

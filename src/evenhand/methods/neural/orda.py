@@ -5,7 +5,7 @@ from pydantic import Field
 from evenhand.data.log import BaseLog
 from evenhand.methods.neural.method import ClickMethod, is_worth_a_network
 from evenhand.model.prepared import PreparedLog
-from evenhand.scoring.registry import register
+from evenhand.model.registry import register
 
 
 @register

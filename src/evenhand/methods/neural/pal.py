@@ -1,7 +1,7 @@
 from evenhand.errors import InputError
 from evenhand.methods.neural.method import ClickMethod, is_worth_a_network
 from evenhand.model.prepared import PreparedLog
-from evenhand.scoring.registry import register
+from evenhand.model.registry import register
 
 
 @register

@@ -11,7 +11,6 @@ import polars as pl
 from evenhand.arrays import Floats, Ints
 from evenhand.data.features import Encoder
 from evenhand.kernels.ranking.quantiles import MIDDLE, STEPS, places, quantiles_of
-from evenhand.scoring.scorer import State
 
 COMMON_LEVELS = 12  # of a label, which a tree may ask about one by one
 DEVIATION = STEPS / 12**0.5  # of places that are spread evenly
@@ -93,17 +92,10 @@ class Columns:
         others = [part.astype(np.uint8) for part in (places(effects, self.effect_knots), *flags)]
         return linear + effects.sum(axis=0, dtype=np.float32), np.vstack([bins, *others])
 
-    def state(self) -> State:
-        arrays = {name: getattr(self, name) for name in ("knots", "gaps", "slopes", "effect_knots")}
-        return {"numbers": self.numbers, "encoder": self.encoder.model_dump(mode="json")}, arrays
-
-    @classmethod
-    def restore(cls, spec: dict[str, Any], arrays: dict[str, Any]) -> Columns:
-        columns = cls(numbers=spec["numbers"], encoder=Encoder.model_validate(spec["encoder"]), **arrays)
-        shapes = [(len(each), STEPS + 1) for each in (columns.numbers, columns.encoder.fields)]
-        if [columns.knots.shape, columns.effect_knots.shape] != shapes:
+    def verify(self) -> None:
+        shapes = [(len(each), STEPS + 1) for each in (self.numbers, self.encoder.fields)]
+        if [self.knots.shape, self.effect_knots.shape] != shapes:
             raise ValueError("the quantiles do not match the features")
-        return columns
 
 
 def _numbers(frame: pl.DataFrame | None, names: list[str], height: int) -> Floats:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,16 +12,14 @@ from evenhand.arrays import Floats, Ints
 from evenhand.kernels.ranking.trees import Forest
 from evenhand.methods.rankers.columns import Columns, Encoded
 from evenhand.methods.rankers.matches import ROW, Matches
-from evenhand.scoring.scorer import State
 
-OWNERS = ("user", "item", "row", "match")
 ROWS_AT_ONCE = 200_000
 Scored = tuple[Floats, Ints]  # a part of the linear score, and columns for the trees
 
 
 @dataclass(frozen=True)
 class FeatureModel:
-    columns: tuple[Columns, ...]  # for each of OWNERS
+    columns: tuple[Columns, ...]  # of the users, the items, the rows and the matches
     matches: Matches
     level: float
     tables: tuple[Scored, ...]  # of the users and the items, with a last entry for an unknown id
@@ -74,37 +71,10 @@ class FeatureModel:
         matches, usual = self.matches.reindexed(side, old, features), self.usual[kept] if side else self.usual
         return replace(self, tables=tuple(tables), matches=matches, usual=usual)
 
-    def state(self) -> State:
-        states = {name: one.state() for name, one in zip(OWNERS, self.columns, strict=True)}
-        states["matches"] = self.matches.state()
-        arrays = {f"{name}.{key}": array for name, (_, own) in states.items() for key, array in own.items()}
-        arrays |= {f"forest.{key}": array for key, array in vars(self.forest).items()}
-        for name, (linear, bins) in zip(OWNERS, self.tables, strict=False):
-            arrays |= {f"linear.{name}": linear, f"bins.{name}": bins}
-        return {name: spec for name, (spec, _) in states.items()} | {"level": self.level}, arrays | {
-            "usual": self.usual
-        }
-
-    @classmethod
-    def restore(cls, spec: dict[str, Any], arrays: dict[str, Any]) -> FeatureModel:
-        def under(name: str) -> dict[str, Any]:
-            return {
-                key.partition(".")[2]: array for key, array in arrays.items() if key.startswith(f"{name}.")
-            }
-
-        model = cls(
-            tuple(Columns.restore(spec[name], under(name)) for name in OWNERS),
-            Matches.restore(spec["matches"], under("matches")),
-            spec["level"],
-            tuple((arrays[f"linear.{name}"], arrays[f"bins.{name}"]) for name in OWNERS[:ROW]),
-            arrays["usual"],
-            Forest(**under("forest")),
-        )
+    def verify(self) -> None:
         nobody = np.full(1, -1)
-        model.forest.check(
-            len(model.linear(nobody, nobody, [one.encode(None, 1) for one in model.columns[ROW:]])[1])
-        )
-        return model
+        _, bins = self.linear(nobody, nobody, [one.encode(None, 1) for one in self.columns[ROW:]])
+        self.forest.check(len(bins))
 
 
 def cosine_frame(matches: Matches, users: Ints, items: Ints, context: pl.DataFrame | None) -> pl.DataFrame:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from evenhand.arrays import Floats
 from evenhand.data.log import BaseLog
 from evenhand.methods.rankers.method import Ranker
-from evenhand.scoring.registry import register
+from evenhand.model.registry import register
 
 if TYPE_CHECKING:
     from evenhand.kernels.ranking.loss import ListLoss

@@ -17,7 +17,6 @@ from evenhand.data.embeddings import as_vectors, vector_rows
 from evenhand.data.features import exploded
 from evenhand.data.vocabulary import Coded
 from evenhand.data.words import is_text, words
-from evenhand.scoring.scorer import State
 
 ROW = 2  # the third owner of features, after the users and the items
 WIDTH = 2**31  # words are hashed, so that those which training never met still match
@@ -77,22 +76,6 @@ class Matches:
                 both = WeightedCSR.stacked([known, _unit_rows(features, feature, len(old))])
                 tables[feature] = both.take(np.where(old >= 0, old, len(known) + np.arange(len(old))))
         return replace(self, tables=tables)
-
-    def state(self) -> State:
-        arrays = {
-            f"{n}.{part}": array
-            for n, one in enumerate(self.tables.values())
-            for part, array in vars(one).items()
-        }
-        return {"pairs": self.pairs, "tables": list(self.tables)}, arrays
-
-    @classmethod
-    def restore(cls, spec: dict[str, Any], arrays: dict[str, Any]) -> Matches:
-        tables = {
-            tuple(one): WeightedCSR(*(arrays[f"{n}.{part}"] for part in ("starts", "items", "values")))
-            for n, one in enumerate(spec["tables"])
-        }
-        return cls([(tuple(one), tuple(other)) for one, other in spec["pairs"]], tables)
 
 
 def _unit_rows(frame: pl.DataFrame | None, feature: Feature, height: int) -> WeightedCSR:

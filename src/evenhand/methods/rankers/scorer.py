@@ -19,9 +19,9 @@ from evenhand.methods.factor.scorer import FactorScorer
 from evenhand.methods.rankers.features import FeatureModel
 from evenhand.methods.rankers.matches import ROW
 from evenhand.scoring.batch import BatchScorer, Queries
-from evenhand.scoring.registry import restored_scorer, saved_scorer
-from evenhand.scoring.scorer import State
+from evenhand.scoring.capabilities import HasItemVectors
 from evenhand.scoring.sharing import item_property, with_same_items
+from evenhand.scoring.wrapper import Wrapper
 
 MOST_SCORED = 2000  # from a larger catalogue, candidates are retrieved first
 
@@ -36,7 +36,7 @@ def as_offset(scores: Floats, *, is_clicks: bool) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class RankerScorer(BatchScorer):
+class RankerScorer(Wrapper):
     """link(the features' score + p·q + b_u + b_i). The factors are fitted to what the features leave over."""
 
     kind: ClassVar[str] = "ranker"
@@ -80,8 +80,8 @@ class RankerScorer(BatchScorer):
             return super().top(queries, k, offered, barred)
         return retrieved_and_ranked(self._retriever, self, DEPTH, queries, k, offered, barred)
 
-    def item_vectors(self) -> Floats:
-        return self.ids.item_vectors()
+    def providers(self, capability: type) -> list[BatchScorer]:
+        return [self.ids] if capability is HasItemVectors else []
 
     def _changed(self, side: Side, **changes: Any) -> Self:
         return with_same_items(self, **changes) if side == USERS else replace(self, **changes)
@@ -98,12 +98,3 @@ class RankerScorer(BatchScorer):
 
     def learned(self, side: Side, rows: Rows, counts: Ints) -> Self:
         return self._changed(side, ids=self.ids.learned(side, self._with_offsets(rows), counts))
-
-    def state(self) -> State:
-        (spec, arrays), (ids, more) = self.features.state(), saved_scorer(self.ids, "ids.")
-        return {"features": spec, "ids": ids, "details": dict(self.details)}, arrays | more
-
-    @classmethod
-    def restore(cls, spec: dict[str, Any], arrays: dict[str, Any]) -> Self:
-        features = FeatureModel.restore(spec["features"], arrays)
-        return cls(features, restored_scorer(spec["ids"], arrays, "ids."), spec["details"])

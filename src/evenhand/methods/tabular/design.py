@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,7 +13,6 @@ from evenhand.data.log import Log
 from evenhand.data.rows import Rows
 from evenhand.data.splits import split_draws
 from evenhand.kernels.solver.grid import SIDES, Side
-from evenhand.scoring.scorer import State
 
 MOST_LEVELS = 64  # of one feature; the matrix is dense, since many estimators take no other
 FOLDS = 5  # a training row's means come from the other folds, or they would give its outcome away
@@ -76,15 +74,6 @@ class Design:
         if features is not None:
             tables[side][new, STATISTICS:] = self.encoders[side].encode(features[new], len(new)).toarray()
         return replace(self, tables=tuple(tables))
-
-    def state(self) -> State:
-        return {"encoders": [one.model_dump(mode="json") for one in self.encoders]}, dict(
-            zip(("user", "item"), self.tables, strict=True)
-        )
-
-    @classmethod
-    def restore(cls, spec: dict[str, Any], arrays: dict[str, Any]) -> Design:
-        return cls(tuple(map(Encoder.model_validate, spec["encoders"])), (arrays["user"], arrays["item"]))
 
 
 def _statistics(count: Floats, mass: Floats, total: Floats) -> Floats:

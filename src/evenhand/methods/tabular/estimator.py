@@ -14,6 +14,7 @@ from evenhand.model.method import Method
 from evenhand.model.prepared import PreparedLog
 from evenhand.propensity.choice import PropensityChoice, best_source
 from evenhand.propensity.logistic import contrast
+from evenhand.scoring.link import Link
 from evenhand.scoring.scorer import Scorer
 
 
@@ -61,7 +62,8 @@ class Estimator(Method):
         if "random_state" in getattr(estimator, "get_params", dict)() and estimator.random_state is None:
             estimator.set_params(random_state=self.seed)
         _fit(estimator, matrix, target, weight)
-        return EstimatorScorer(estimator, design, values, log.scale)
+        link = Link.bounded(*log.scale, float(np.average(rows.outcome / examination, weights=weight)))
+        return EstimatorScorer(estimator, design, values, link)
 
     def uses_row_features(self) -> bool:
         return True

@@ -15,6 +15,7 @@ from evenhand.methods.tabular.design import Design
 from evenhand.scoring.batch import BatchScorer, Queries
 from evenhand.scoring.link import Link
 from evenhand.scoring.registry import own_code
+from evenhand.scoring.saving import restored_fields, saved_fields
 from evenhand.scoring.scorer import State
 
 SCORED_AT_ONCE = 65_536  # bounds the memory of the dense matrix
@@ -22,12 +23,14 @@ SCORED_AT_ONCE = 65_536  # bounds the memory of the dense matrix
 
 @dataclass(frozen=True, eq=False)
 class EstimatorScorer(BatchScorer):
+    """It does not claim `drops_ids`, since an estimator may keep training rows, as support vectors are kept."""
+
     kind: ClassVar[str] = "estimator"
 
     estimator: Any
     design: Design
     class_values: Floats  # the outcome that each class stands for; empty for a regressor
-    scale: tuple[float, float]
+    link: Link  # keeps a regressor's predictions on the scale
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "uses_context", self.design.encoders[-1].size > 0)
@@ -46,21 +49,18 @@ class EstimatorScorer(BatchScorer):
 
     def score_pairs(self, queries: Queries, items: Ints) -> Floats:
         raw = self.raw(queries, items)
-        return raw if len(self.class_values) else Link.bounded(*self.scale)(raw)
+        return raw if len(self.class_values) else self.link(raw)
 
     def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Self:
         return replace(self, design=self.design.reindexed(side, old, features))
 
     def state(self) -> State:
-        spec, arrays = self.design.state()
-        saved = np.frombuffer(storing.to_bytes(self.estimator), np.uint8)
-        return spec | {"scale": list(self.scale)}, arrays | {
-            "estimator": saved,
-            "class_values": self.class_values,
-        }
+        spec, arrays = saved_fields(self, without=["estimator"])
+        arrays["estimator"] = np.frombuffer(storing.to_bytes(self.estimator), np.uint8)
+        return spec, arrays
 
     @classmethod
     def restore(cls, spec: dict[str, Any], arrays: dict[str, Any]) -> Self:
-        design = Design.restore(spec, arrays)
-        estimator = storing.from_bytes(arrays["estimator"].tobytes(), own_code().classes, design.width)
-        return cls(estimator, design, arrays["class_values"], tuple(spec["scale"]))
+        own = restored_fields(cls, spec, arrays, without=["estimator"])
+        estimator = storing.from_bytes(arrays["estimator"].tobytes(), own_code().classes, own["design"].width)
+        return cls(estimator, **own)

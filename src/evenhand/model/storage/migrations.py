@@ -9,6 +9,7 @@ import numpy as np
 from evenhand.data.feature_types import feature_types
 from evenhand.model.storage.folder import VERSION, Saved
 from evenhand.model.storage.old_records import with_record_of_version_3
+from evenhand.model.storage.scorer_layouts import scorer_from_version_3
 
 
 def up_to_date(saved: Saved) -> Saved:
@@ -53,7 +54,12 @@ def _from_version_2(saved: Saved) -> Saved:
 
 
 def _from_version_3(saved: Saved) -> Saved:
-    """Version 4 keeps one record of events, and derives the hashes of training rows from it."""
+    """Version 4 keeps one record of events, and derives the hashes of training rows from it.
+
+    It also lays out our scorers by their fields.
+    """
+    spec, scorer = scorer_from_version_3(saved.spec, saved.arrays["scorer"])
+    saved = replace(saved, spec=spec, arrays={**saved.arrays, "scorer": scorer})
     return with_record_of_version_3(saved)
 
 

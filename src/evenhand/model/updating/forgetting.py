@@ -90,9 +90,7 @@ def without_ids(model: AnyModel, users: Sequence[Any], items: Sequence[Any]) -> 
     user_stays, item_stays = _ids_that_stay(model, rest, user_goes, item_goes)
     can_refit = _can_refit(model)
     # A scorer of row features keeps their labels, which may tell who a user is.
-    if can_refit and (
-        is_small(model) or not getattr(model.scorer, "drops_ids", True) or model.scorer.uses_context
-    ):
+    if can_refit and (is_small(model) or not model.scorer.drops_ids or model.scorer.uses_context):
         rest = _recoded(rest, user_stays, item_stays, sorts=True).model
         record = rest.required_record().with_derived_schema()
         rest = refitted(replace(rest, record=record, schema=rest.schema.changed(scale=record.schema.scale)))
@@ -108,7 +106,7 @@ def _nothing_left() -> InputError:
 
 
 def _notes(model: ModelParts, note: str) -> tuple[str, ...]:
-    return (note,) if getattr(model.scorer, "drops_ids", True) else (note, _OPAQUE)
+    return (note,) if model.scorer.drops_ids else (note, _OPAQUE)
 
 
 def _marked(ids: Vocabulary, given: Sequence[Any]) -> Mask:

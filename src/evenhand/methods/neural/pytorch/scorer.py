@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from copy import copy
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -21,35 +22,39 @@ from evenhand.scoring.batch import PAIRS_AT_ONCE, BatchScorer, Queries
 from evenhand.scoring.capabilities import HasHabits
 from evenhand.scoring.link import Link
 from evenhand.scoring.registry import own_code
+from evenhand.scoring.saving import restored_fields, saved_fields
 from evenhand.scoring.scorer import State
 
 SCORED_AT_ONCE = 8192  # so that the layers stay in the cache
 # Means over so many are within a tenth of the logits' own spread, and cost little.
 REFERENCE_ITEMS = 128
 REFERENCE_USERS = 1000
+MODULES = ("embedding", "network")  # the fields that PyTorch saves
 
 
+@dataclass(eq=False)
 class ClickScorer(BatchScorer):
     """σ(served logit). If centred, less the user's mean over the reference items, plus one level for all."""
 
     kind: ClassVar[str] = "clicks"
 
-    def __init__(
-        self,
-        layout: Layout,
-        embedding: Embedding,
-        network: Single,
-        base: FactorScorer | None,
-        details: dict[str, Any],
-    ) -> None:
-        self.base = base
-        embedding.set_base(base.vectors if base else None)
-        self.layout, self.embedding, self.network, self.details = layout, embedding, network, details
+    layout: Layout
+    embedding: Embedding
+    network: Single
+    base: FactorScorer | None
+    details: dict[str, Any] = field(default_factory=dict)
+    reference: Ints = field(default_factory=lambda: np.empty(0, np.int32))
+    level: float = 0.0
+    fixed_means: Floats | None = None  # each user's, from before a reference item was dropped. NaN if unknown
+
+    def __post_init__(self) -> None:
+        self.embedding.set_base(self.base.vectors if self.base else None)
         self.uses_context = any(
-            one.field and one.field.name != SLOT_FIELD for one in layout.of_owner("context")
+            one.field and one.field.name != SLOT_FIELD for one in self.layout.of_owner("context")
         )
-        self.reference, self.level = np.empty(0, np.int32), 0.0
-        self._means = np.full(len(embedding.user_index), np.nan)
+        self._means: Floats = np.full(len(self.embedding.user_index), np.nan)
+        if self.fixed_means is not None:
+            self._means[:] = self.fixed_means
 
     def centre(self, users: Ints, items: Ints, rng: np.random.Generator) -> None:
         """From now on, score as for a user of average habit among these."""
@@ -124,37 +129,51 @@ class ClickScorer(BatchScorer):
         learned = (vectors - vectors.mean(0)).numpy()
         return learned if self.base is None else np.hstack([self.base.item_vectors(), learned])
 
+    @property
+    def drops_ids(self) -> bool:
+        return True
+
     def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> ClickScorer:
-        owner, new = OWNERS[side], np.flatnonzero(old < 0)
+        reference = self.reference
+        means = self.fixed_means
+        if side == USERS and means is not None:
+            means = np.append(np.where(old >= 0, means[old], np.nan), means[-1])
+        if side != USERS:
+            reference = np.flatnonzero(np.isin(old, self.reference)).astype(np.int32)
+            if len(reference) < len(self.reference):
+                means = self.level - self.offsets(np.arange(len(self._means)))
+        return replace(
+            self,
+            embedding=self._reindexed_embedding(side, old, features),
+            base=self.base and self.base.reindexed(side, old, features),
+            reference=reference,
+            fixed_means=means,
+        )
+
+    def _reindexed_embedding(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Embedding:
+        owner = OWNERS[side]
+        new = np.flatnonzero(old < 0)
         encoded = self.layout.encode(owner, None if features is None else features[new], old[new])
-        result = copy(self)
-        result.embedding = copy(self.embedding)
-        result.embedding._buffers = dict(self.embedding._buffers)  # the large tables stay shared
+        embedding = copy(self.embedding)
+        embedding._buffers = dict(self.embedding._buffers)  # the large tables stay shared
         for name, fresh in zip((f"{owner}_index", f"{owner}_weight"), encoded, strict=True):
             table = getattr(self.embedding, name).numpy()[np.append(old, -1)]
             table[new] = fresh
-            setattr(result.embedding, name, torch.from_numpy(table))
-        result.base = self.base and self.base.reindexed(side, old, features)
-        result.embedding.set_base(result.base.vectors if result.base else None)
-        if side == USERS:
-            result._means = np.full(len(old) + 1, np.nan)
-        return result
+            setattr(embedding, name, torch.from_numpy(table))
+        # An id's first slot names its own row of the tables.
+        had, has = (getattr(one, f"{owner}_index")[:, 0].numpy() for one in (self.embedding, embedding))
+        if len(dropped := np.setdiff1d(had, has)):
+            rows = torch.from_numpy(dropped).long()
+            embedding.vectors = embedding.vectors.index_fill(0, rows, 0)
+            embedding.linear = embedding.linear.index_fill(0, rows, 0)
+        return embedding
 
     def state(self) -> State:
-        network = self.network.spec
-        spec: dict[str, Any] = {
-            "layout": self.layout.model_dump(mode="json"),
-            "network": network
-            | {"backbone": network["backbone"] if isinstance(network["backbone"], str) else None},
-            "level": self.level,
-            "details": self.details,
-        }
+        spec, arrays = saved_fields(self, without=MODULES)
+        backbone = self.network.spec["backbone"]
+        spec["network"] = self.network.spec | {"backbone": backbone if isinstance(backbone, str) else None}
         tensors = nn.ModuleDict({"embedding": self.embedding, "network": self.network}).state_dict()
-        arrays = {name: tensor.numpy() for name, tensor in tensors.items()} | {"reference": self.reference}
-        if self.base is not None:
-            spec["base"], factors = self.base.state()
-            arrays |= factors
-        return spec, arrays
+        return spec, arrays | {name: tensor.numpy() for name, tensor in tensors.items()}
 
     @classmethod
     def restore(cls, spec: dict[str, Any], arrays: dict[str, Any]) -> ClickScorer:
@@ -163,13 +182,13 @@ class ClickScorer(BatchScorer):
             raise InputError(
                 "This model has a backbone of its own. Open it with eh.load(path, backbone=...)."
             )
-        layout, tensors = (
-            Layout.model_validate(spec["layout"]),
-            {n: torch.tensor(a) for n, a in arrays.items() if n.startswith(("embedding.", "network."))},
-        )
+        own = restored_fields(cls, spec, arrays, without=MODULES)
+        tensors = {
+            name: torch.tensor(array) for name, array in arrays.items() if name.partition(".")[0] in MODULES
+        }
         names = [f"{owner}_{part}" for owner in OWNERS[:2] for part in ("index", "weight")]
         embedding = Embedding(
-            layout, settings["embedding"], {name: tensors[f"embedding.{name}"] for name in names}
+            own["layout"], settings["embedding"], {name: tensors[f"embedding.{name}"] for name in names}
         )
         with torch.random.fork_rng([]):
             network = NETWORKS[settings["network"]](settings).eval()
@@ -177,15 +196,7 @@ class ClickScorer(BatchScorer):
             nn.ModuleDict({"embedding": embedding, "network": network}).load_state_dict(tensors)
         except RuntimeError as error:
             raise InputError(f"The saved weights do not fit this backbone: {error}") from error
-        scorer = cls(
-            layout,
-            embedding,
-            network,
-            FactorScorer.restore(spec["base"], arrays) if "base" in spec else None,
-            spec["details"],
-        )
-        scorer.reference, scorer.level = arrays["reference"], spec["level"]
-        return scorer
+        return cls(embedding=embedding, network=network, **own)
 
     def context_slots(self, context: pl.DataFrame | None) -> tuple[Ints, Floats]:
         """A position that was a feature in training is fixed at the top, unless the context gives it."""
