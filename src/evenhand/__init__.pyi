@@ -53,7 +53,7 @@ from .propensity.position import position_curve as position_curve
 from .propensity.table import weights as weights
 from .scoring import capabilities as capabilities
 from .scoring.batch import BatchScorer as BatchScorer
-from .scoring.batch import Queries as Queries
+from .scoring.queries import Queries as Queries
 from .scoring.scorer import Query as Query
 from .scoring.scorer import Scorer as Scorer
 from .selection.contract import check_method as check_method

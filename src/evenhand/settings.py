@@ -1,10 +1,30 @@
 """Settings that refuse unknown keys and bad values in plain words."""
 
-from typing import Any, Self
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from evenhand.errors import InputError, unknown_name
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+
+def naming_unknown_options(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """A decorator: a misspelt keyword gets an InputError that lists the real ones."""
+    names = [name for name in inspect.signature(function).parameters if name != "self"]
+
+    @wraps(function)
+    def checked(*arguments: Parameters.args, **options: Parameters.kwargs) -> Result:
+        for name in options:
+            if name not in names:
+                raise unknown_name("option named", name, names)
+        return function(*arguments, **options)
+
+    return checked
 
 
 def _name_of(value: Any) -> str:

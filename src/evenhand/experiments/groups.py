@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,7 @@ import polars as pl
 from evenhand.arrays import Floats, Ints
 from evenhand.data.csr import CSRIndex
 from evenhand.data.log import Log
+from evenhand.data.rows import Rows
 from evenhand.data.splits import split
 from evenhand.errors import InputError
 from evenhand.group.conflict import similarity
@@ -19,7 +20,7 @@ from evenhand.group.preferences import discounts
 from evenhand.group.rule import Occasion
 from evenhand.group.rules import RULES
 from evenhand.model.model import Model
-from evenhand.model.newcomers import with_rows
+from evenhand.model.visitors import as_guests
 from evenhand.progress import track
 from evenhand.selection.fitting import fit
 
@@ -72,11 +73,12 @@ class GroupExperiment:
         offered[model.history.seen.take(members).items] = False
         if not offered.any():
             return
-        known = appeal(model, members)[:, offered]
+        known = appeal(model, model.queries(members))[:, offered]
         given, ones = known.copy(), np.ones(len(members))
         if cold:
             rows = self.train.rows.take(np.flatnonzero(self.train.rows.user == members[0])[:NEWCOMER_RATINGS])
-            given[0] = appeal(with_rows(model, rows), members[:1])[0, offered]
+            guest = as_guests(model, members[:1], replace(rows, user=np.zeros_like(rows.user)), Rows.empty())
+            given[0] = appeal(model, guest)[0, offered]
         views = {"predicted": known} | (
             {} if self.truth is None else {"truth": self.truth[members][:, offered]}
         )

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints, Mask
+from evenhand.data.log import Log
 from evenhand.data.vocabulary import Vocabulary, id_text
 from evenhand.errors import InputError
 from evenhand.executor import threads
@@ -25,8 +26,12 @@ from evenhand.io.frames import Source
 from evenhand.io.pairs import id_list
 from evenhand.io.profiles import read_profiles
 from evenhand.io.roles import Roles
+from evenhand.kernels.solver.grid import USERS
 from evenhand.model.model import Model
+from evenhand.model.newcomers import extended
 from evenhand.model.parts import check_k
+from evenhand.model.visitors import guest_queries
+from evenhand.scoring.queries import Queries
 
 MOST_MEMBERS = 100
 MOST_SLOTS = 1000
@@ -86,8 +91,9 @@ def plan(
             raise InputError("Say who is in the group, with --members A,B,C (in Python, members=[...]).")
         note_source(scores.audience)
         model = scores.with_newcomers(users=users)
-        guests = None if ratings is None else model.fold_in(ratings, alone=True)
-        preferences, dropped = predict(model, members, guests, seen)
+        if isinstance(ratings, Log) and ratings.user_profiles is not None:
+            model = extended(model, USERS, ratings.users, ratings.user_profiles)
+        preferences, dropped = predict(model, members, _queries(model, members, ratings), seen)
     elif users is not None or ratings is not None:
         raise InputError(
             "users and ratings are for a model. In a table, give a guest a row or column of their own."
@@ -127,6 +133,14 @@ def plan(
     return Plan(preferences, occasion, picks, name, chooser, probe, vetoes, noted_audience())
 
 
+def _queries(model: Model, members: Sequence[Any], ratings: Log | Source | None) -> Queries:
+    if ratings is None:
+        return model.queries(model.users.encode(list(members)))
+    log = ratings if isinstance(ratings, Log) else model.read_log(ratings)
+    note_source(log.provenance.audience)
+    return guest_queries(model, list(members), log)
+
+
 def plan_many(
     scores: Model | Floats,
     groups: Sequence[Sequence[Any]],
@@ -147,7 +161,7 @@ def plan_many(
         if isinstance(scores, Model):
             codes, offered = scores.users.encode(_checked(members)), np.ones(len(scores.items), bool)
             offered[scores.history.barred(codes).items] = False
-            table = appeal(scores, codes)[:, offered]
+            table = appeal(scores, scores.queries(codes))[:, offered]
             return (
                 np.flatnonzero(offered)[chooser.pick(Occasion(table, k, np.ones(len(table))))]
                 if offered.any()

@@ -11,40 +11,30 @@ from evenhand.errors import InputError, unknown_name
 from evenhand.group.preferences import Preferences
 from evenhand.io.pairs import id_list
 from evenhand.model.model import Model
-from evenhand.scoring.capabilities import HasUncertainty, require
+from evenhand.scoring.capabilities import HasUncertainty
+from evenhand.scoring.queries import Queries
 
 Seen: TypeAlias = Literal["anyone", "everyone", "keep"]
 NEWCOMER_ROWS = 5  # with fewer, a member's tastes are mostly the prior's
 
 
-def predict(
-    model: Model, members: Sequence[Any], guests: Model | None, seen: Seen
-) -> tuple[Preferences, Mask]:
-    """The scores, and the items to leave out as seen. A member whom `guests` knows is scored by it.
+def predict(model: Model, members: Sequence[Any], queries: Queries, seen: Seen) -> tuple[Preferences, Mask]:
+    """The scores, and the items to leave out as seen. `queries` has one for each member.
 
     A member with no history gets their cohort's prior: what the model predicts from their features.
     """
     if seen not in ("anyone", "everyone", "keep"):
         raise unknown_name("way to treat seen items", seen, ("anyone", "everyone", "keep"))
-    shape = len(members), len(model.items)
-    scores, had, imputed, deviation = (
-        np.empty(shape),
-        np.zeros(shape, bool),
-        np.zeros(shape, bool),
-        np.zeros(shape),
-    )
-    items, ratings = np.arange(shape[1], dtype=np.int32), np.empty(shape) if model.scorer.reorders else None
-    for row, member in enumerate(members):
-        source = guests if guests and guests.users.encode([member])[0] >= 0 else model
-        code = source.users.encode([member])
-        rated = source.history.barred(code).items
-        scores[row], had[row, rated] = appeal(source, code)[0], True
-        if ratings is not None:
-            ratings[row] = source.score_table(code)[0]
-        rows = source.history.user_counts[code[0]] if code[0] >= 0 else 0
-        imputed[row] = (rows == 0) | (source.history.item_counts == 0)
-        if rows < NEWCOMER_ROWS:
-            deviation[row] = _doubt(source, int(code[0]), rated, items, scores[row])
+    scores = appeal(model, queries)
+    ratings = model.answerer.score_table(queries) if model.scorer.reorders else None
+    rated = model.had(queries)
+    had = np.zeros(scores.shape, bool)
+    had[rated.owners, rated.items] = True
+    counts = model.row_counts(queries)
+    imputed = (counts == 0)[:, None] | (model.history.item_counts == 0)
+    deviation = np.zeros(scores.shape)
+    for row in np.flatnonzero(counts < NEWCOMER_ROWS):
+        deviation[row] = _doubt(model, queries.take(np.array([row])), np.flatnonzero(had[row]), scores[row])
     doubt = deviation if deviation.any() else None
     preferences = Preferences(
         Vocabulary.listed(members), model.items, scores, imputed, doubt, model.item_profiles, True, ratings
@@ -52,19 +42,19 @@ def predict(
     return preferences, {"anyone": had.any(axis=0), "everyone": had.all(axis=0), "keep": had[0] & False}[seen]
 
 
-def appeal(model: Model, users: Ints) -> Floats:
-    """Each user's scores, dealt out again in the order of their own list. So rules still work in stars."""
-    scores = model.score_table(users)
+def appeal(model: Model, queries: Queries) -> Floats:
+    """Each query's scores, dealt out again in the order of their own list. So rules still work in stars."""
+    scores = model.answerer.score_table(queries)
     if model.scorer.reorders:
         np.put_along_axis(
-            scores, np.argsort(model.merit_table(users), axis=1), np.sort(scores, axis=1), axis=1
+            scores, np.argsort(model.answerer.merit_table(queries), axis=1), np.sort(scores, axis=1), axis=1
         )
     return scores
 
 
-def _doubt(model: Model, code: int, rated: Any, items: Any, scores: Floats) -> Floats:
+def _doubt(model: Model, single: Queries, rated: Ints, scores: Floats) -> Floats:
     if model.scorer.offers(HasUncertainty):
-        return require(model.scorer, HasUncertainty).deviation(code, rated, items)
+        return model.answerer.deviation_for(single, rated, np.arange(len(scores), dtype=np.int32))
     # With no word from the model, a score near the middle of the scale says the least.
     low, high = model.schema.scale
     return np.sqrt(np.maximum((scores - low) * (high - scores), 0))

@@ -13,7 +13,6 @@ import polars as pl
 from evenhand.arrays import Ints, Mask
 from evenhand.data.vocabulary import SOME, as_text, id_column, id_text
 from evenhand.io.pairs import Pairs, id_list, is_table
-from evenhand.io.roles import query_columns
 from evenhand.model.parts import ModelParts
 
 Ids = pl.Series | list[Any]
@@ -46,12 +45,7 @@ class NamedItems:
 
     def by_query(self, model: ModelParts, pairs: Pairs) -> NamedItems:
         """With the queries of the table that they came from, unless those are the askers already."""
-        if "list" in pairs.frame.columns or not pairs.table.headed:
-            return self
-        names = query_columns(pairs.table.names, model.schema.columns.get("list"))
-        if not names:
-            return self
-        return replace(self, queries=pairs.with_lists(names[0])["list"])
+        return self if "list" in pairs.frame.columns else replace(self, queries=model.lists_of(pairs))
 
     def without(self, ids: list[Any]) -> NamedItems:
         kept = ~as_text(self.items).is_in(list(map(id_text, ids))).to_numpy()

@@ -59,14 +59,12 @@ class WithClicks(Reordered):
         clicks = method_class("naive")(position=True, factors=FACTORS).fitted(data.part(left_over))
         return cls(model.scorer, clicks, float(slope / spread), centre)
 
-    @property
-    def retrievers(self) -> list[BatchScorer]:
-        return [self.liking, self.clicks]
+    def retrievers(self, queries: Queries) -> list[tuple[BatchScorer, Queries]]:
+        return [(self.liking, queries), (self.clicks, queries.without_visits())]
 
     def merit(self, queries: Queries, items: Ints) -> Floats:
-        return sigmoid(
-            self.slope * (_merit(self.liking, queries, items) - self.centre) + self.clicks.raw(queries, items)
-        )
+        own = self.slope * (_merit(self.liking, queries, items) - self.centre)
+        return sigmoid(own + self.clicks.raw(queries.without_visits(), items))
 
     def merit_table(self, queries: Queries) -> Floats:
         return table_of(self.merit, queries, None)

@@ -23,8 +23,9 @@ def load(path: str | PathLike[str], *, backbone: Any = None, classes: Sequence[t
 
 
 def load_to_answer(path: str | PathLike[str]) -> Model:
-    """Without its training rows, so it opens sooner and cannot be updated."""
-    return _loaded(path, OwnCode(), with_record=False)
+    """Without its training rows, unless its scorer reads histories. So it opens sooner, and is not for updates."""
+    model = _loaded(path, OwnCode(), with_record=False)
+    return load(path) if model.scorer.reads_histories else model
 
 
 def _loaded(path: str | PathLike[str], code: OwnCode, *, with_record: bool) -> Model:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -42,6 +42,12 @@ from evenhand.rerank.reranking import Reranking
 from evenhand.scoring.batch import BatchScorer
 from evenhand.scoring.capabilities import HasHabits, HasSocialPart, HasUncertainty, require
 from evenhand.scoring.reordering import LessDisliked
+from evenhand.settings import naming_unknown_options
+
+_ORDER_IS_LOST = (
+    "A model that was fitted on a cluster keeps no rows, so its scorer gets each user's stored history without "
+    "its order, outcomes and times. If it reads those, fit it on one machine."
+)
 
 
 class Model(ModelParts):
@@ -69,6 +75,8 @@ class Model(ModelParts):
             refitted_rows=len(log),
         )
         record = Record.of(log) if isinstance(log, Log) else None
+        if record is None and scorer.reads_histories:
+            warnings.warn(_ORDER_IS_LOST, DataWarning, stacklevel=2)
         return cls(
             about=about,
             schema=log.schema,
@@ -95,13 +103,32 @@ class Model(ModelParts):
     def score(self, pairs: Source, *, users: Source | None = None, items: Source | None = None) -> Frame:
         """The columns user, item, score and fallback for a table of pairs, in the order and under the index given.
 
+        If the table has a column of lists or queries, the result has it too, as list.
         `users` and `items` are feature tables for ids that the model has not met.
         """
         asked = self.read_pairs(pairs, "the pairs")
         model = newcomers.with_items_in(self.with_newcomers(users=users, items=items), asked)
         return asked.beside(model.score_pairs(asked))
 
-    def recommend(self, users: Any = None, k: int = 10, **options: Any) -> Frame:
+    @naming_unknown_options
+    def recommend(
+        self,
+        users: Any = None,
+        k: int = 10,
+        *,
+        candidates: Source | Iterable[Any] | None = None,
+        exclude: Source | Iterable[Any] | None = None,
+        where: Mapping[str, Any] | None = None,
+        history: Iterable[Any] | int | None = None,
+        items: Source | None = None,
+        include_seen: bool = False,
+        context: Mapping[str, Any] | None = None,
+        popularity: float | None = None,
+        floors: float | Mapping[str, float] | None = None,
+        floors_by: str | None = None,
+        explore: float = 0.0,
+        seed: int | None = None,
+    ) -> Frame:
         """The columns user, rank, item, score and fallback. With no ids, for every user.
 
         Args:
@@ -121,13 +148,61 @@ class Model(ModelParts):
             explore: The share of slots to fill at random. It adds the columns list, propensity and random.
             seed: For that. By default each call draws afresh.
         """
-        first, *others = self.recommend_batches(users, k, **options)
+        first, *others = self.recommend_batches(
+            users,
+            k,
+            candidates=candidates,
+            exclude=exclude,
+            where=where,
+            history=history,
+            items=items,
+            include_seen=include_seen,
+            context=context,
+            popularity=popularity,
+            floors=floors,
+            floors_by=floors_by,
+            explore=explore,
+            seed=seed,
+        )
         return to_kind(pl.concat([first, *others]) if others else first, self.about.kind)
 
-    def recommend_batches(self, users: Any = None, k: int = 10, **options: Any) -> Iterator[pl.DataFrame]:
+    @naming_unknown_options
+    def recommend_batches(
+        self,
+        users: Any = None,
+        k: int = 10,
+        *,
+        candidates: Source | Iterable[Any] | None = None,
+        exclude: Source | Iterable[Any] | None = None,
+        where: Mapping[str, Any] | None = None,
+        history: Iterable[Any] | int | None = None,
+        items: Source | None = None,
+        include_seen: bool = False,
+        context: Mapping[str, Any] | None = None,
+        popularity: float | None = None,
+        floors: float | Mapping[str, float] | None = None,
+        floors_by: str | None = None,
+        explore: float = 0.0,
+        seed: int | None = None,
+    ) -> Iterator[pl.DataFrame]:
         """`recommend` as Polars frames of bounded size."""
-        model = self.with_newcomers(items=options.pop("items")) if "items" in options else self
-        return ListRequest.of(model, k, **options).batches(users)
+        model = self if items is None else self.with_newcomers(items=items)
+        request = ListRequest.of(
+            model,
+            k,
+            candidates=candidates,
+            exclude=exclude,
+            where=where,
+            history=history,
+            include_seen=include_seen,
+            context=context,
+            popularity=popularity,
+            floors=floors,
+            floors_by=floors_by,
+            explore=explore,
+            seed=seed,
+        )
+        return request.batches(users)
 
     def reranked(self, **settings: Any) -> Model:
         """The same model, whose lists are re-ranked by default. It takes `popularity`, `floors` and `floors_by`."""

@@ -95,14 +95,12 @@ def with_items_in(model: AnyModel, pairs: Pairs) -> AnyModel:
     return with_profiles(model, None, items.unique("item", keep="first", maintain_order=True))
 
 
-def only_users(
-    model: AnyModel, users: Vocabulary, profiles: Profiles | None = None, codes: Ints | None = None
-) -> AnyModel:
-    """A model of just these users, whether it knew them or not. `codes` are theirs in it, if their ids do not tell."""
+def only_users(model: AnyModel, users: Vocabulary, profiles: Profiles | None) -> AnyModel:
+    """A model of just these users, whether it knew them or not."""
     history = replace(model.history, known_popularity=model.history.popularity)
     # The users get new codes, so the training rows would point at other people.
     alone = replace(model, history=history, record=None, collected=None, hashes=None)
-    return reindexed(alone, USERS, users, profiles, codes)
+    return reindexed(alone, USERS, users, profiles)
 
 
 def with_rows(model: AnyModel, rows: Rows) -> AnyModel:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from pydantic import BaseModel
 
 from evenhand.arrays import Floats, Ints, Kind, Mask
 from evenhand.data.audience import PUBLIC, Audience
+from evenhand.data.csr import CSRIndex
 from evenhand.data.log import Log
 from evenhand.data.profiles import Profiles
 from evenhand.data.provenance import Provenance
@@ -21,13 +23,17 @@ from evenhand.errors import DataWarning, InputError, listing
 from evenhand.io.frames import Source
 from evenhand.io.pairs import Pairs, read_pairs
 from evenhand.io.reader import Reader
-from evenhand.io.roles import Roles
+from evenhand.io.roles import Roles, query_columns
 from evenhand.model.blueprint import Blueprint
 from evenhand.model.drift import Drift
 from evenhand.model.hashes import RowHashes
 from evenhand.model.history import History
 from evenhand.model.record import Record, with_visitors_as_users
+from evenhand.model.stored_histories import outcome_of_a_pick, stored_histories
 from evenhand.scoring.batch import BatchScorer, Queries
+from evenhand.scoring.capabilities import FoldsIn
+from evenhand.scoring.histories import Histories
+from evenhand.scoring.own_fold_in import answering_visits
 
 
 class About(BaseModel, frozen=True):
@@ -65,7 +71,42 @@ class ModelParts:
     audience: Audience = PUBLIC  # who may read all the files that it was made from
 
     def queries(self, users: Ints, context: pl.DataFrame | None = None) -> Queries:
-        return Queries(users, self.history.seen, len(self.items), context)
+        return Queries(users, self.history.seen, len(self.items), context, self._stored_histories)
+
+    def _stored_histories(self) -> Histories:
+        if self.record is None:
+            return self._unordered_histories
+        return stored_histories(self.record, self.collected, self.history.seen)
+
+    @cached_property
+    def _unordered_histories(self) -> Histories:
+        return Histories.unordered(self.history.seen, outcome_of_a_pick(self.schema))
+
+    @cached_property
+    def answerer(self) -> BatchScorer:
+        """The scorer, as it is asked about queries that may bring visits."""
+        return answering_visits(self.scorer)
+
+    def had(self, queries: Queries) -> CSRIndex:
+        """For each query, the items that are not offered again."""
+        barred = self.history.barred(queries.users)
+        return barred if queries.visits is None else barred.merged(queries.visits.had.take(queries.askers))
+
+    def row_counts(self, queries: Queries) -> Ints:
+        """For each query, how many rows the scorer has learned of its user."""
+        visits = queries.visits
+        if visits is None:
+            return np.where(queries.users >= 0, self.history.user_counts[queries.users], 0)
+        brought = np.bincount(visits.news.user, minlength=len(visits)) * self._folds_in
+        return (visits.counts + brought)[queries.askers]
+
+    @cached_property
+    def _folds_in(self) -> bool:
+        return self.scorer.offers(FoldsIn)
+
+    def is_fallback(self, queries: Queries, items: Ints) -> Mask:
+        """Whether nothing is known of the nth query's user, or of the nth item."""
+        return (self.row_counts(queries) == 0) | (items < 0) | (self.history.item_counts[items] == 0)
 
     def score_codes(self, users: Ints, items: Ints, context: pl.DataFrame | None = None) -> Floats:
         return self.scorer.score_pairs(self.queries(users, context), items)
@@ -124,7 +165,17 @@ class ModelParts:
         user, item = self.user_codes(users), self.items.encode(items)
         score, fallback = self.score_codes(user, item, context), self.is_cold(user, item)
         columns = [users, items, pl.Series("score", score), pl.Series("fallback", fallback)]
-        return pl.DataFrame([*columns, pairs["list"]] if "list" in pairs.frame.columns else columns)
+        lists = self.lists_of(pairs)
+        return pl.DataFrame(columns if lists is None else [*columns, lists])
+
+    def lists_of(self, pairs: Pairs) -> pl.Series | None:
+        """Which list or query each pair is of, if its table says so."""
+        if "list" in pairs.frame.columns:
+            return pairs["list"]
+        if not pairs.table.headed:
+            return None
+        names = query_columns(pairs.table.names, self.schema.columns.get("list"))
+        return pairs.with_lists(names[0])["list"] if names else None
 
     def warn_of_absent_features(self, given: pl.DataFrame, where: str) -> None:
         if self.scorer.uses_context and given.width < len(self.schema.features):
@@ -133,8 +184,7 @@ class ModelParts:
             warnings.warn(message, DataWarning, stacklevel=4)
 
     def is_cold(self, user: Ints, item: Ints) -> Mask:
-        history = self.history
-        return (user < 0) | (item < 0) | (history.user_counts[user] == 0) | (history.item_counts[item] == 0)
+        return self.is_fallback(self.queries(user), item)
 
     def titles(self, items: pl.Series) -> pl.Series | None:
         """The items' titles, if the item table had some."""

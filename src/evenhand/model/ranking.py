@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,7 @@ from evenhand.arrays import Ints, Mask
 from evenhand.data.csr import CSRIndex, among, pair_keys
 from evenhand.data.feature_types import as_feature
 from evenhand.data.log import ANYONE
-from evenhand.data.rows import scrambled
+from evenhand.data.rows import Rows, scrambled
 from evenhand.data.vocabulary import id_column, id_text
 from evenhand.errors import DataWarning, InputError, listing, unknown_name
 from evenhand.executor import in_waves
@@ -25,13 +25,19 @@ from evenhand.model.candidates import Ids, NamedItems, numbered, read_named
 from evenhand.model.filters import allowed_by
 from evenhand.model.newcomers import with_items_in
 from evenhand.model.parts import ModelParts, check_k
-from evenhand.model.visitors import outcome_of_a_pick, with_visits
+from evenhand.model.stored_histories import outcome_of_a_pick
+from evenhand.model.visitors import visiting
 from evenhand.rerank.floors import quotas, reserved
 from evenhand.rerank.popularity import POOL, against_popularity
 from evenhand.rerank.reranking import Reranking
+from evenhand.scoring.queries import Queries
 
 BATCH_ROWS = 250_000  # bounds the memory of one batch of lists
 VISITOR = "visitor"  # the user of a list for a history alone
+_HISTORY_UNUSED = (
+    "A history cannot inform the lists of this model ({method}), so its items are only left out. For lists that "
+    "follow a history, fit a log that has users with the method neighbours."
+)
 Found = dict[str, Any]  # for each slot: row (whose list), code and score
 
 
@@ -64,7 +70,9 @@ class ListRequest:
         context: Mapping[str, Any] | None = None,
         explore: float = 0.0,
         seed: int | None = None,
-        **reranking: Any,
+        popularity: float | None = None,
+        floors: float | Mapping[str, float] | None = None,
+        floors_by: str | None = None,
     ) -> ListRequest:
         for name in context or ():
             if not model.schema.features:
@@ -86,10 +94,10 @@ class ListRequest:
             model.warn_of_absent_features(features, "the candidates or the context")
         if not 0 <= explore <= 1:
             raise InputError(f"explore is the share of random slots, from 0 to 1, not {explore}.")
-        settings, rng = (
-            Reranking(**model.about.reranking | reranking),
-            np.random.default_rng(seed) if explore else None,
-        )
+        reranking: dict[str, Any] = {"popularity": popularity, "floors": floors, "floors_by": floors_by}
+        reranking = {name: value for name, value in reranking.items() if value is not None}
+        settings = Reranking(**model.about.reranking | reranking)
+        rng = np.random.default_rng(seed) if explore else None
         allowed = _allowed(model, offered, excluded, where)
         visited = None if history is None else _known(model, history)
         return cls(
@@ -122,9 +130,9 @@ class ListRequest:
             codes = model.user_codes(ids)
         else:
             ids, codes = model.users.ids.alias("user"), np.arange(len(model.users), dtype=np.int32)
-        queries = None
+        searches = None
         if candidates is not None and candidates.queries is not None:  # each search gets a list of its own
-            asker, queries = candidates.searches_of(ids)
+            asker, searches = candidates.searches_of(ids)
             ids = ids.gather(asker)
             codes = codes[asker]
         depth = len(candidates.codes) if candidates and self.is_listed and askers is None else self._depth
@@ -133,22 +141,16 @@ class ListRequest:
         rngs = self.rng.spawn(len(starts)) if self.rng else [None] * len(starts)
         parts = [slice(start, start + size) for start in starts]
         jobs = [
-            (ids[part], codes[part], rng, None if queries is None else queries[part])
+            (ids[part], codes[part], rng, None if searches is None else searches[part])
             for part, rng in zip(parts, rngs, strict=True)
         ]
         return in_waves(lambda job, request: request.lists(*job), jobs, "Recommending", self)
 
     def lists(
-        self, ids: pl.Series, codes: Ints, rng: np.random.Generator | None, queries: pl.Series | None = None
+        self, ids: pl.Series, codes: Ints, rng: np.random.Generator | None, searches: pl.Series | None = None
     ) -> pl.DataFrame:
-        if (history := self.history) is not None:
-            own = np.arange(len(codes), dtype=np.int32)
-            outcome = np.full(len(own) * len(history), outcome_of_a_pick(self.model.schema))
-            model = with_visits(
-                self.model, codes, own.repeat(len(history)), np.tile(history, len(own)), outcome
-            )
-            return replace(self, model=model, history=None).lists(ids, own, rng, queries)
-        found = self.found(ids, codes, rng, queries)
+        queries = self._queries(codes)
+        found = self.found(ids, queries, rng, searches)
         row, code = found["row"], found["code"]
         rank = np.arange(1, len(row) + 1) - np.searchsorted(row, np.arange(len(ids)))[row]
         given, is_by_list = self.candidates, False
@@ -160,40 +162,58 @@ class ListRequest:
         else:
             item = self.model.items.decode(code)
         asker = ids.new_from_index(0, len(row)) if len(ids) == 1 else ids.gather(row)
-        arrays = {"rank": rank, "score": found["score"], "fallback": self.model.is_cold(codes[row], code)}
+        fallback = self.model.is_fallback(queries.take(row), code)
+        arrays = {"rank": rank, "score": found["score"], "fallback": fallback}
         ranks, *others = (pl.Series(name, array) for name, array in arrays.items())
         frame = pl.DataFrame(
             [asker.alias("list" if is_by_list else "user"), ranks, item.alias("item"), *others]
         )
-        if queries is not None:
-            frame.insert_column(1, queries.gather(row).alias("list"))
+        if searches is not None:
+            frame.insert_column(1, searches.gather(row).alias("list"))
         if rng is None:
             return frame
         frame = frame.rename({"list": "query"}, strict=False)
         names = f"L{rng.bytes(6).hex()}-" + pl.Series(row).cast(pl.String)
         return frame.with_columns(list=names, propensity=found["propensity"], random=found["random"])
 
+    def _queries(self, codes: Ints) -> Queries:
+        if self.history is None:
+            return self.model.queries(codes)
+        user = np.arange(len(codes), dtype=np.int32).repeat(len(self.history))
+        outcome = np.full(len(user), outcome_of_a_pick(self.model.schema), np.float32)
+        return visiting(self.model, codes, Rows(user, np.tile(self.history, len(codes)), outcome))
+
     def found(
-        self, ids: Ids, codes: Ints, rng: np.random.Generator | None = None, queries: pl.Series | None = None
+        self,
+        ids: Ids,
+        queries: Queries,
+        rng: np.random.Generator | None = None,
+        searches: pl.Series | None = None,
     ) -> Found:
         """The lists as arrays, in order. Without re-ranking no frame is built, which matters for a single list."""
-        barred, rng = self.barred(ids, codes), rng or self.rng
-        listed = self._among_candidates(ids, codes, barred, queries) if self.is_listed else None
+        queries = queries.with_context(self.context)
+        barred = self.barred(ids, queries)
+        rng = rng or self.rng
+        listed = self._among_candidates(ids, queries, barred, searches) if self.is_listed else None
         if self.reranking.is_active or (listed and self.model.scorer.reorders):
             owed = self._owed(ids)
-            pool = pl.DataFrame(listed) if listed else self._pool(codes, barred, owed)
-            found = {one.name: one.to_numpy() for one in self._reranked(self._with_merit(pool, codes), owed)}
+            pool = pl.DataFrame(listed) if listed else self._pool(queries, barred, owed)
+            found = {
+                one.name: one.to_numpy() for one in self._reranked(self._with_merit(pool, queries), owed)
+            }
         elif listed:
             found = self._best(listed)
         else:
-            found = self._top(codes, np.arange(len(codes)), self.k, self.offered, barred)
+            found = self._top(queries, np.arange(len(queries)), self.k, self.offered, barred)
         if rng is None:
             return found
         return (
-            self._explored_among(found, listed, rng) if listed else self._explored(found, codes, barred, rng)
+            self._explored_among(found, listed, rng)
+            if listed
+            else self._explored(found, queries, barred, rng)
         )
 
-    def _explored(self, found: Found, codes: Ints, barred: CSRIndex, rng: np.random.Generator) -> Found:
+    def _explored(self, found: Found, queries: Queries, barred: CSRIndex, rng: np.random.Generator) -> Found:
         from evenhand.rerank.exploration import explored  # it loads Numba
 
         row, offered, top, count = found["row"], self.offered, found["code"], len(self.model.items)
@@ -202,11 +222,11 @@ class ListRequest:
             places = np.searchsorted(offered, barred.items[is_offered])
             barred = CSRIndex(np.append(0, np.cumsum(is_offered))[barred.starts], places)
             top, count = np.searchsorted(offered, top), len(offered)
-        lists = CSRIndex(np.searchsorted(row, np.arange(len(codes) + 1)), top)
-        code, propensity, random = explored(lists, np.full(len(codes), count), barred, self.explore, rng)
+        lists = CSRIndex(np.searchsorted(row, np.arange(len(queries) + 1)), top)
+        code, propensity, random = explored(lists, np.full(len(queries), count), barred, self.explore, rng)
         code = (code if offered is None else offered[code]).astype(found["code"].dtype)
         score, moved = found["score"].copy(), code != found["code"]
-        score[moved] = self.model.score_codes(codes[row[moved]], code[moved], self.context)
+        score[moved] = self.model.answerer.score_pairs(queries.take(row[moved]), code[moved])
         return {"row": row, "code": code, "score": score, "propensity": propensity, "random": random}
 
     def _explored_among(self, found: Found, pool: Found, rng: np.random.Generator) -> Found:
@@ -231,8 +251,12 @@ class ListRequest:
         """Whether candidates differ by user, have features, or are new to the model, so that each is scored singly."""
         return self.candidates is not None and not self.candidates.is_plain
 
-    def barred(self, ids: Ids, codes: Ints) -> CSRIndex:
-        barred = self.model.history.barred(np.full_like(codes, -1) if self.include_seen else codes)
+    def barred(self, ids: Ids, queries: Queries) -> CSRIndex:
+        barred = (
+            self.model.history.barred(np.full(len(queries), -1))
+            if self.include_seen
+            else self.model.had(queries)
+        )
         if self.excluded is None or self.excluded.askers is None:
             return barred
         row, entry = self.excluded.paired_with(ids)
@@ -256,33 +280,33 @@ class ListRequest:
         )
         return quotas(self._floors[0], min(self.k, len(self.model.items)), draws)
 
-    def _top(self, codes: Ints, rows: Ints, k: int, offered: Ints | None, barred: CSRIndex) -> Found:
-        lists = barred if len(rows) == len(codes) else barred.take(rows)
-        items, scores = self.model.scorer.top(
-            self.model.queries(codes[rows], self.context), k, offered, lists
-        )
+    def _top(self, queries: Queries, rows: Ints, k: int, offered: Ints | None, barred: CSRIndex) -> Found:
+        lists = barred if len(rows) == len(queries) else barred.take(rows)
+        items, scores = self.model.answerer.top(queries.take(rows), k, offered, lists)
         row, place = np.nonzero(items >= 0)
         return {"row": rows[row], "code": items[row, place], "score": scores[row, place]}
 
-    def _pool(self, codes: Ints, barred: CSRIndex, owed: Ints) -> pl.DataFrame:
+    def _pool(self, queries: Queries, barred: CSRIndex, owed: Ints) -> pl.DataFrame:
         """Each user's best items, and the best of each group that is owed a slot in their list."""
-        parts = [pl.DataFrame(self._top(codes, np.arange(len(codes)), self._depth, self.offered, barred))]
+        parts = [pl.DataFrame(self._top(queries, np.arange(len(queries)), self._depth, self.offered, barred))]
         for items, slots in zip(self._floors[1], owed.T, strict=True):
             if slots.any():
                 offered = np.flatnonzero(items) if self.offered is None else self.offered[items[self.offered]]
                 found = pl.DataFrame(
-                    self._top(codes, np.flatnonzero(slots), int(slots.max()), offered, barred)
+                    self._top(queries, np.flatnonzero(slots), int(slots.max()), offered, barred)
                 )
                 parts.append(
                     found.filter(pl.int_range(pl.len()).over("row") < slots[found["row"].to_numpy()])
                 )
         return pl.concat(parts).unique(["row", "code"], keep="first", maintain_order=True)
 
-    def _among_candidates(self, ids: Ids, codes: Ints, barred: CSRIndex, queries: pl.Series | None) -> Found:
+    def _among_candidates(
+        self, ids: Ids, queries: Queries, barred: CSRIndex, searches: pl.Series | None
+    ) -> Found:
         """Every candidate that may be offered, with its score and its entry among the candidates."""
         given = self.candidates
         assert given is not None
-        row, entry = given.paired_with(ids, queries)
+        row, entry = given.paired_with(ids, searches)
         kept = ~barred.holds(row, given.codes[entry]) if len(barred.items) else np.ones(len(row), bool)
         if self.is_filtered and self.offered is not None:
             kept &= among(given.codes[entry], self.offered)
@@ -292,7 +316,8 @@ class ListRequest:
         if given.features is not None:
             is_whole = len(entry) == len(given.codes) and (np.diff(entry) == 1).all()
             features = given.features if is_whole else given.features[entry]
-        score = self.model.score_codes(codes[row], given.codes[entry], features) if len(row) else np.empty(0)
+        asked = queries.take(row).with_context(features)
+        score = self.model.answerer.score_pairs(asked, given.codes[entry]) if len(row) else np.empty(0)
         return {"row": row, "code": given.codes[entry], "score": score, "entry": entry}
 
     def _best(self, found: Found) -> Found:
@@ -301,14 +326,14 @@ class ListRequest:
         order = order[np.arange(len(order)) - np.searchsorted(found["row"], found["row"]) < self.k]
         return {name: column[order] for name, column in found.items()}
 
-    def _with_merit(self, found: pl.DataFrame, codes: Ints) -> pl.DataFrame:
+    def _with_merit(self, found: pl.DataFrame, queries: Queries) -> pl.DataFrame:
         if not self.model.scorer.reorders:
             return found.with_columns(merit="score")
-        users, items, context = codes[found["row"].to_numpy()], found["code"].to_numpy(), self.context
+        asked = queries.take(found["row"].to_numpy())
         if self.candidates and self.candidates.features is not None:
-            context = self.candidates.features[found["entry"]]
+            asked = asked.with_context(self.candidates.features[found["entry"]])
         # The re-rankers take differences, and merit is a product.
-        return found.with_columns(merit=np.log(self.model.merit_codes(users, items, context)))
+        return found.with_columns(merit=np.log(self.model.answerer.merit(asked, found["code"].to_numpy())))
 
     def _reranked(self, found: pl.DataFrame, owed: Ints) -> pl.DataFrame:
         if dial := self.reranking.popularity:
@@ -338,11 +363,12 @@ def _allowed(
 
 
 def _known(model: ModelParts, history: Any) -> Ints:
-    """The codes of a history's items. Of repeats, the latest counts."""
-    ids = list(dict.fromkeys(map(id_text, reversed(id_list(history)))))[::-1]
+    """The codes of a history's items, in order."""
+    ids = list(map(id_text, id_list(history)))
     codes = model.items.encode(ids)
     if unknown := [one for one, code in zip(ids, codes, strict=True) if code < 0]:
-        warnings.warn(
-            f"The model does not know these items of the history: {listing(unknown, 5)}.", DataWarning, 5
-        )
+        message = f"The model does not know these items of the history: {listing(dict.fromkeys(unknown), 5)}."
+        warnings.warn(message, DataWarning, 5)
+    if len(unknown) < len(ids) and (model.scorer.ignores_history or not model.schema.has_users):
+        warnings.warn(_HISTORY_UNUSED.format(method=model.about.method), DataWarning, 5)
     return codes[codes >= 0]

@@ -1,49 +1,77 @@
 """People who ask for a list and bring rows with them: a visitor's history, a guest's ratings, or clicks just now."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats, Ints, Mask
+from evenhand.arrays import Ints, Mask
 from evenhand.data.csr import CSRIndex
+from evenhand.data.log import Log
 from evenhand.data.rows import Rows
-from evenhand.data.schema import Schema
-from evenhand.data.vocabulary import Vocabulary
-from evenhand.kernels.solver.grid import USERS
-from evenhand.model.newcomers import only_users
-from evenhand.model.parts import AnyModel
-from evenhand.scoring.capabilities import FoldsIn, Learns, require
+from evenhand.model.parts import ModelParts
+from evenhand.model.updating.folding import rows_to_fold_in
+from evenhand.scoring.capabilities import FoldsIn, require
+from evenhand.scoring.histories import Visits
+from evenhand.scoring.queries import Queries, latest_of_each_item
 
 
-def outcome_of_a_pick(schema: Schema) -> float:
-    """What an item of a history counts as: a click, a typical positive, or a rating among the relevant ones."""
-    return (schema.least_relevant + schema.scale[1]) / 2 if schema.has_ratings else schema.typical_count
+def visiting(model: ModelParts, users: Ints, rows: Rows, replaces: Mask | None = None) -> Queries:
+    """A query for each of these user codes. The nth brings the rows whose user is n, oldest first.
 
-
-def with_visits(
-    model: AnyModel, codes: Ints, user: Ints, item: Ints, outcome: Floats, afresh: Mask | None = None
-) -> AnyModel:
-    """A model whose user n has the code `codes[n]` here, and also the rows in which `user` is n, oldest first.
-
-    None of those items is offered. A row whose outcome is NaN does only that. The rows add to what is known
-    of a user, unless that is nothing or they are to be fitted `afresh`.
+    None of those items is offered. A row whose outcome is NaN does only that. The rows follow the user's
+    stored ones, unless `replaces` says that they take their place.
     """
-    model = only_users(model, Vocabulary(pl.Series(np.arange(len(codes)))), codes=codes)
-    history, scorer = model.history, model.scorer
-    teaches = ~np.isnan(outcome) & model.schema.has_users
-    if len(history.seen.items):
-        teaches &= ~history.seen.holds(user, item) | (False if afresh is None else afresh[user])
-    rows = Rows(user, item, outcome.astype(np.float32), time=np.arange(len(user), dtype=float))
-    is_fresh = (history.user_counts == 0) if afresh is None else afresh | (history.user_counts == 0)
-    if scorer.offers(FoldsIn) and (fresh := rows.take(teaches & is_fresh[user])):
-        scorer = require(scorer, FoldsIn).folded_in(fresh, model.user_profiles and model.user_profiles.frame)
-    if scorer.offers(Learns) and (more := rows.take(teaches & ~is_fresh[user])):
-        scorer = require(scorer, Learns).learned(USERS, more, history.user_counts)
-    history = replace(
-        history,
-        seen=history.seen.merged(CSRIndex.of(user, item, len(codes))),
-        user_counts=history.user_counts
-        + np.bincount(user[teaches], minlength=len(codes)) * scorer.offers(FoldsIn),
+    queries = model.queries(users)
+    if replaces is None:
+        replaces = np.zeros(len(users), bool)
+    if not rows and not replaces.any():
+        return queries
+    had = CSRIndex.of(rows.user, rows.item, len(users))
+    rows = rows.take(~np.isnan(rows.outcome) & model.schema.has_users)
+    news = latest_of_each_item(rows)
+    if (users >= 0).any():
+        is_learned = model.history.seen.take(users).holds(news.user, news.item)
+        news = news.take(~is_learned | replaces[news.user])
+    return queries.with_visits(_visits(model, users, _rated_or_clicked(model, rows), news, replaces, had))
+
+
+def guest_queries(model: ModelParts, users: list[Any], log: Log) -> Queries:
+    """A query for each of these ids. Those who are in the log bring its rows in place of any stored ones."""
+    rows, aside = rows_to_fold_in(model, log)
+    require(model.scorer, FoldsIn)
+    codes = log.users.encode(users)
+    places = np.full(len(log.users), -1, np.int32)
+    places[codes[codes >= 0]] = np.flatnonzero(codes >= 0)
+
+    def theirs(rows: Rows) -> Rows:
+        return replace(rows, user=places[rows.user]).take(places[rows.user] >= 0)
+
+    return as_guests(model, model.users.encode(users), theirs(rows), theirs(aside))
+
+
+def as_guests(model: ModelParts, users: Ints, rows: Rows, aside: Rows) -> Queries:
+    """As `visiting`, for a log's rows, which all count and keep their slots. Rows set `aside` only bar items."""
+    ordered = rows if rows.time is None else rows.take(np.argsort(rows.time, kind="stable"))
+    own = _rated_or_clicked(model, replace(ordered, context=None))
+    barred = Rows.joined([own, aside])
+    had = CSRIndex.of(barred.user, barred.item, len(users))
+    replaces = np.bincount(rows.user, minlength=len(users)) > 0
+    return model.queries(users).with_visits(_visits(model, users, own, rows, replaces, had))
+
+
+def _rated_or_clicked(model: ModelParts, rows: Rows) -> Rows:
+    return rows.take(rows.outcome > 0) if model.schema.has_impressions else rows
+
+
+def _visits(model: ModelParts, users: Ints, rows: Rows, news: Rows, replaces: Mask, had: CSRIndex) -> Visits:
+    counts = np.where(users >= 0, model.history.user_counts[users], 0)
+    visits = Visits(users, rows, news, replaces, counts, had)
+    # Only a fresh start needs the features, and a stranger has none.
+    if model.user_profiles is None or not (visits.is_fresh & (users >= 0)).any():
+        return visits
+    codes = pl.Series(users)
+    return replace(
+        visits, features=model.user_profiles.frame.select(pl.all().gather(codes.set(codes < 0, None)))
     )
-    return replace(model, scorer=scorer, history=history)

@@ -17,8 +17,9 @@ from evenhand.data.rows import Rows
 from evenhand.errors import InputError
 from evenhand.kernels.dense_topk import best_in_table
 from evenhand.kernels.solver.grid import USERS, Side
-from evenhand.scoring.capabilities import FoldsIn, HasItemVectors, Learns
+from evenhand.scoring.capabilities import FoldsIn, HasItemVectors, HasUncertainty, Learns, require
 from evenhand.scoring.link import Link
+from evenhand.scoring.queries import Queries as Queries
 from evenhand.scoring.saving import SavedByFields
 from evenhand.scoring.scorer import Query, Scorer
 
@@ -26,28 +27,12 @@ PAIRS_AT_ONCE = 500_000  # bounds the memory of a table of scores
 REFERENCE_ITEMS = 256  # whose mean score stands for an unknown item's
 
 
-@dataclass(frozen=True)
-class Queries:
-    """A query for each of `users`. A code of −1 stands for a user or an item of which nothing is known."""
-
-    users: Ints
-    seen: CSRIndex  # every user's history, by code
-    item_count: int
-    context: pl.DataFrame | None = None  # one row for all, or one for each query
-
-    def __len__(self) -> int:
-        return len(self.users)
-
-    def take(self, which: Ints) -> Queries:
-        is_shared = self.context is None or len(self.context) == 1
-        context = self.context if self.context is None or is_shared else self.context[which]
-        return replace(self, users=self.users[which], context=context)
-
-
 class BatchScorer(Scorer):
     """A scorer that is faster on many pairs at once. It needs only `score_pairs`, which may be given −1."""
 
     reorders: ClassVar[bool] = False  # whether `merit` differs from the score
+    # Whether visits reach it through the queries. If not, they need its `reindexed` and `folded_in`.
+    folds_in_from_queries: ClassVar[bool] = False
     is_fast: bool = False  # whether a list from a large catalogue takes a few milliseconds at most
     uses_context: bool = False
 
@@ -56,12 +41,22 @@ class BatchScorer(Scorer):
         """The score of the nth item for the nth query, on the outcome's scale."""
 
     def score(self, query: Query, items: Ints) -> Floats:
-        user = -1 if query.user is None else query.user
-        seen = CSRIndex.of(np.full(len(query.history), max(user, 0)), query.history, max(user, 0) + 1)
-        queries = Queries(
-            np.full(len(items), user, np.int32), seen, int(items.max(initial=0)) + 1, query.context
-        )
-        return self.score_pairs(queries, items)
+        single = Queries.of(query, int(items.max(initial=0)) + 1)
+        return self.score_pairs(single.take(np.zeros(len(items), np.intp)), items)
+
+    @property
+    def reads_histories(self) -> bool:
+        """Whether it may ask for `queries.histories`. If so, a model needs its record to answer."""
+        return True
+
+    @property
+    def ignores_history(self) -> bool:
+        """Whether it is known that no history can change the order of its lists."""
+        return False
+
+    def deviation_for(self, single: Queries, rated: Ints, items: Ints) -> Floats:
+        """`deviation` for one query, which may bring a visit."""
+        return require(self, HasUncertainty).deviation(int(single.users[0]), rated, items)
 
     def score_table(self, queries: Queries, items: Ints | None = None) -> Floats:
         """A row for each query, and a column for each of these items or of all."""
@@ -134,6 +129,7 @@ class QueryByQuery(SavedByFields, BatchScorer):
     """A plain scorer, asked once for each user and context. It never meets an id that its training log lacked."""
 
     kind: ClassVar[str] = "plain"
+    folds_in_from_queries: ClassVar[bool] = True
 
     inner: Scorer
     known_items: int | None = None  # how many the training log had. None if the items are still the same
@@ -146,19 +142,23 @@ class QueryByQuery(SavedByFields, BatchScorer):
 
     def score_pairs(self, queries: Queries, items: Ints) -> Floats:
         scores, context = np.empty(len(items)), queries.context
-        occasions = queries.users
+        occasions = queries.askers
         if context is not None and len(context) > 1:
-            occasions = context.with_columns(pl.Series("\0user", queries.users)).hash_rows().to_numpy()
+            occasions = context.with_columns(pl.Series("\0asker", occasions)).hash_rows().to_numpy()
         for rows in grouped(occasions):
             scores[rows] = self._scores(queries.take(rows[:1]), items[rows])
         return scores
 
     def _scores(self, single: Queries, items: Ints) -> Floats:
-        count, user = self.known_items or single.item_count, int(single.users[0])
-        history = single.seen.take(single.users).items
+        count = self.known_items or single.item_count
+        user = int(single.users[0])
         code = user if self.user_codes is None or user < 0 else int(self.user_codes[user])
-        history = self._as_trained(history)
-        query = Query(code if code >= 0 else None, history[history >= 0], single.context)
+        rows = single.histories
+        history = self._as_trained(rows.items)
+        kept = history >= 0
+        query = Query(
+            code if code >= 0 else None, history[kept], single.context, rows.outcomes[kept], rows.times[kept]
+        )
         items = self._as_trained(items)
         scores = np.empty(len(items))
         is_known = items >= 0

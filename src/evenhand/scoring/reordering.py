@@ -28,10 +28,9 @@ class Reordered(Wrapper):
         for name in ("details", "is_fast", "uses_context"):
             object.__setattr__(self, name, getattr(self.liking, name))
 
-    @property
-    def retrievers(self) -> list[BatchScorer]:
-        """Lists are made from the best items of each of these."""
-        return [self.liking]
+    def retrievers(self, queries: Queries) -> list[tuple[BatchScorer, Queries]]:
+        """Lists are made from the best items of each of these scorers, for these queries."""
+        return [(self.liking, queries)]
 
     def score_pairs(self, queries: Queries, items: Ints) -> Floats:
         return self.liking.score_pairs(queries, items)
@@ -40,7 +39,7 @@ class Reordered(Wrapper):
         return self.liking.score_table(queries, items)
 
     def top(self, queries: Queries, k: int, offered: Ints | None, barred: CSRIndex) -> tuple[Ints, Floats]:
-        pools = [scorer.top(queries, pool_depth(k), offered, barred)[0] for scorer in self.retrievers]
+        pools = [one.top(own, pool_depth(k), offered, barred)[0] for one, own in self.retrievers(queries)]
         items = best_of_pool(pools, k, lambda rows, items: self.merit(queries.take(rows), items))[0]
         repeated = queries.take(np.arange(len(queries)).repeat(items.shape[1]))
         return items, self.score_pairs(repeated, items.ravel()).reshape(items.shape)

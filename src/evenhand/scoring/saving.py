@@ -38,10 +38,11 @@ class SavedByFields:
 
 def saved_fields(owner: Any, *, without: Collection[str] = ()) -> State:
     """The JSON and the arrays of a dataclass. The caller saves the fields that it names in `without`."""
+    kind: type = type(owner)
     arrays: Arrays = {}
     spec = {
         name: _saved(getattr(owner, name), annotation, name, arrays)
-        for name, annotation in _annotations(type(owner)).items()
+        for name, annotation in _annotations(kind).items()
         if name not in without
     }
     return spec, arrays

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
@@ -25,8 +25,15 @@ class Query:
     """Who is asking, and on what occasion."""
 
     user: int | None  # the user's code in the training log, or None for anybody else
-    history: Ints  # the codes of the items that they rated or clicked
+    history: Ints  # the codes of the items that they rated or clicked, oldest first
     context: pl.DataFrame | None = None  # one row of the log's named features, if any were given
+    outcomes: Floats = field(default_factory=lambda: np.empty(0))  # of each of those rows; by default, 1
+    times: Floats = field(default_factory=lambda: np.empty(0))  # the same, with NaN where a row has none
+
+    def __post_init__(self) -> None:
+        for name, default in (("outcomes", 1.0), ("times", np.nan)):
+            if not len(getattr(self, name)):
+                object.__setattr__(self, name, np.full(len(self.history), default))
 
 
 class Scorer(ABC):

@@ -13,7 +13,7 @@ from evenhand.arrays import Floats, Ints
 from evenhand.data.rows import Rows
 from evenhand.kernels.solver.grid import Side
 from evenhand.scoring import capabilities
-from evenhand.scoring.batch import BatchScorer
+from evenhand.scoring.batch import BatchScorer, Queries
 from evenhand.scoring.capabilities import FoldsIn, Learns
 from evenhand.scoring.saving import SavedByFields
 
@@ -55,6 +55,14 @@ class Wrapper(SavedByFields, BatchScorer):
     def drops_ids(self) -> bool:
         return all(member.drops_ids for member in self.scorers())
 
+    @property
+    def reads_histories(self) -> bool:
+        return any(member.reads_histories for member in self.scorers())
+
+    @property
+    def ignores_history(self) -> bool:
+        return all(member.ignores_history for member in self.scorers(self.held_still))
+
     def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Self:
         return self.with_each(lambda member: member.reindexed(side, old, features))
 
@@ -84,6 +92,9 @@ class Wrapper(SavedByFields, BatchScorer):
 
     def deviation(self, user: int, rated: Ints, items: Ints) -> Floats:
         return self._provider(capabilities.HasUncertainty).deviation(user, rated, items)
+
+    def deviation_for(self, single: Queries, rated: Ints, items: Ints) -> Floats:
+        return self._provider(capabilities.HasUncertainty).deviation_for(single, rated, items)
 
     def inherent(self, user: Ints, item: Ints) -> Floats:
         return self._provider(capabilities.HasSocialPart).inherent(user, item)

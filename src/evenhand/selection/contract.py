@@ -1,5 +1,6 @@
 """`check_method`: what every method promises, tried on small simulated logs of each kind that it reads."""
 
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,14 +12,20 @@ import polars as pl
 from evenhand import worlds
 from evenhand.data.log import Log
 from evenhand.data.schema import Feedback
+from evenhand.errors import DataWarning
 from evenhand.group.planning import plan
 from evenhand.io.frames import Source
 from evenhand.io.reading import read
 from evenhand.model.loading import load
 from evenhand.model.method import Method, as_method
 from evenhand.model.model import Model
+from evenhand.model.visitors import visiting
+from evenhand.scoring.batch import QueryByQuery
+from evenhand.scoring.scorer import Scorer
+from evenhand.scoring.wrapper import Wrapper
 
 USERS = (0, 7, 21)
+HISTORY = [5, 1, 5, 3]
 STRANGER, UNHEARD_OF = "a stranger", "unheard of"
 
 
@@ -27,6 +34,8 @@ def check_method(method: Method, **loading: Any) -> None:
 
     Scores are finite, on the outcome's scale, and the same in any company and from the same seed. Lists
     agree with them. Newcomers get a fallback, saving changes nothing, and a group can be planned for.
+    A history may come in any order, and with repeats. If the scorer sets `needs_only_history`, a visitor who
+    brings a user's rows gets that user's scores.
     `loading` holds any arguments that `load` needs.
     """
     method = as_method(method)
@@ -42,6 +51,11 @@ def _promises(method: Method, log: Log, loading: dict[str, Any]) -> Iterator[tup
     yield "a pair's score does not depend on what else is asked", _is_independent(model, log)
     yield "a list holds the best of the unseen items", _lists_are_best(model, log)
     yield "an unknown user or item gets a finite fallback", _has_fallbacks(model)
+    yield "a history in any order, with repeats, gets a list without its items", _takes_histories(model)
+    yield (
+        "a visitor gets the scores of a user with the same history, if needs_only_history is set",
+        not _needs_only_history(model.scorer) or _visitors_are_as_users(model),
+    )
     yield "the same seed gives the same scores", _agree(model, method.fit(log), log)
     yield "a saved model gives the same scores", _survives_saving(model, log, loading)
     yield (
@@ -110,6 +124,29 @@ def _has_fallbacks(model: Model) -> bool:
     scores = model.score({"user": ["0", STRANGER, "0"], "item": ["1", "1", UNHEARD_OF]})
     is_marked = scores["fallback"].to_list() == [False, True, True]
     return is_marked and bool(scores["score"].is_finite().all()) and len(model.recommend(STRANGER, k=3)) == 3
+
+
+def _takes_histories(model: Model) -> bool:
+    for history in (HISTORY, HISTORY[::-1]):
+        for user in (None, USERS[0]):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", DataWarning)  # a method need not use a history
+                listed = model.recommend(user, k=3, history=history)
+            if len(listed) < 3 or set(listed["item"]) & set(history) or not listed["score"].is_finite().all():
+                return False
+    return True
+
+
+def _needs_only_history(scorer: Scorer) -> bool:
+    if isinstance(scorer, Wrapper):
+        return all(map(_needs_only_history, scorer.scorers()))
+    return (scorer.inner if isinstance(scorer, QueryByQuery) else scorer).needs_only_history
+
+
+def _visitors_are_as_users(model: Model) -> bool:
+    users = model.queries(model.users.encode(list(USERS)))
+    visitors = visiting(model, np.full(len(users), -1, np.int32), users.histories.rows())
+    return _close(model.answerer.score_table(visitors), model.answerer.score_table(users))
 
 
 def _survives_saving(model: Model, log: Log, loading: dict[str, Any]) -> bool:

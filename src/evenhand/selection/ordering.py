@@ -14,11 +14,11 @@ from evenhand.methods.compose.choice import LikingAndChoice, Merit
 from evenhand.methods.neighbours.neighbours import Neighbours
 from evenhand.methods.neighbours.popular import Popular
 from evenhand.model.blueprint import Blueprint
-from evenhand.model.history import seen_in
 from evenhand.model.method import fitted_scorer
 from evenhand.model.model import Model
 from evenhand.model.prepared import PreparedLog
-from evenhand.scoring.batch import BatchScorer, Queries
+from evenhand.model.stored_histories import LogQueries
+from evenhand.scoring.batch import BatchScorer
 from evenhand.selection.choosing import MODEL, Selection, choose
 from evenhand.selection.entrants import NEIGHBOURS, POPULAR, RIVAL, Entrants
 from evenhand.selection.searching import search
@@ -114,5 +114,5 @@ def reference_lifts(split: Split, choice: BatchScorer, data: PreparedLog) -> Flo
     items = split.held.item[own_and_reference_rows(split)]
     # The split may hold only some of the users, under codes of its own.
     users = data.log.users.encode(split.data.log.users.ids)[split.held.user].repeat(items.shape[1])
-    queries = Queries(users, seen_in(data.log), len(data.log.items))
+    queries = LogQueries(data.log).of(users)
     return choice.raw(queries, items.ravel()).reshape(items.shape)

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from evenhand.data.vocabulary import id_text
-from evenhand.model.visitors import outcome_of_a_pick
+from evenhand.model.stored_histories import outcome_of_a_pick
 from evenhand.serve.metrics import Metrics
 from evenhand.serve.models import ServedModel
 from evenhand.serve.schemas import MOST_IDS, Wanted
 from evenhand.serve.store import Shown, Store
-from evenhand.serve.visits import Visit, visited
+from evenhand.serve.visits import Visit, queries_of
 
 Answer = dict[str, Any]
 Batch = list[tuple[Wanted, asyncio.Future[Answer]]]
@@ -86,9 +86,11 @@ def answers(served: ServedModel, batch: list[Wanted], options: str) -> list[Answ
     served.activities.catch_up()
     request = served.request(options) if options else served.plain
     users = [NOBODY if wanted.user is None else wanted.user for wanted in batch]
-    model, codes = visited(request.model, request.model.user_codes(users), _visits(served, batch))
-    found = replace(request, model=model, k=batch[0].k).found(users, codes)
-    items, cold = found["code"].tolist(), model.is_cold(codes[found["row"]], found["code"]).tolist()
+    model = request.model
+    queries = queries_of(model, model.user_codes(users), _visits(served, batch))
+    found = replace(request, k=batch[0].k).found(users, queries)
+    items = found["code"].tolist()
+    cold = model.is_fallback(queries.take(found["row"]), found["code"]).tolist()
     if request.candidates is not None and request.is_listed:  # they may be new to the model
         ids = request.candidates.items.gather(found["entry"]).to_list()
     elif request.model is not served.model:

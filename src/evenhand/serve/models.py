@@ -21,10 +21,12 @@ from evenhand.io.model_files import MANIFEST
 from evenhand.model.loading import load_to_answer
 from evenhand.model.model import Model
 from evenhand.model.ranking import ListRequest
-from evenhand.model.visitors import outcome_of_a_pick
+from evenhand.model.stored_histories import outcome_of_a_pick
+from evenhand.model.updating.folding import check_rows
+from evenhand.scoring.capabilities import FoldsIn, require
 from evenhand.serve.activity import Activities, Activity
 from evenhand.serve.schemas import Options
-from evenhand.serve.visits import NO_VISIT, Visit, guest_ratings, visited
+from evenhand.serve.visits import NO_VISIT, Visit, guest_ratings, queries_of
 
 WARM_UP = 16  # users; enough to load the top-k kernel
 KEPT_REQUESTS = 64
@@ -93,7 +95,8 @@ class ServedModel:
         # The page sends a click model noes and yeses. Anything else is on the scale of the model's own log.
         if threshold is not None and not given.is_in([0.0, 1.0]).all():
             given = (given >= threshold).cast(pl.Float64)
-        self.model.fold_in(ratings.select("user", "item", outcome=given), alone=True)
+        check_rows(self.model, self.model.read_log(ratings.select("user", "item", outcome=given)))
+        require(self.model.scorer, FoldsIn)
         return given.to_list()
 
     def check_features(self, rows: Sequence[Any]) -> None:
@@ -115,8 +118,7 @@ class ServedModel:
         """So that no request waits for a compiler."""
         visit = NO_VISIT.plus([0], outcome_of_a_pick(self.model.schema))
         codes = np.resize(np.array([-1, 0], np.int32), WARM_UP)
-        model, own = visited(self.model, codes, [visit] * WARM_UP)
-        replace(self.plain, model=model).found([""] * WARM_UP, own)
+        self.plain.found([""] * WARM_UP, queries_of(self.model, codes, [visit] * WARM_UP))
 
 
 class ModelHolder:

@@ -17,7 +17,7 @@ from evenhand.serve.models import ModelHolder, ServedModel
 from evenhand.serve.scales import Scale
 from evenhand.serve.schemas import Click, Guest, Json, Likes, Listed, Pair, ScoredPairs, Wanted
 from evenhand.serve.store import Store
-from evenhand.serve.visits import visited
+from evenhand.serve.visits import queries_of
 
 
 def json_response(content: Any, status: int = 200) -> Response:
@@ -91,10 +91,15 @@ def _scores(served: ServedModel, pairs: list[Pair]) -> list[Json]:
         columns_of([dict(pair) | {"user": "anyone"} for pair in pairs]), "the pairs"
     )
     model = with_items_in(served.model, table)
-    model, codes = visited(model, model.user_codes(list(users)), [served.visit(user) for user in users])
-    user, item = codes[np.array([users[name] for name in named])], model.items.encode(table["item"])
-    scores = model.score_codes(user, item, table.context(model.schema.features)).tolist()
+    askers = queries_of(model, model.user_codes(list(users)), [served.visit(user) for user in users])
+    queries = askers.take(np.array([users[name] for name in named]))
+    item = model.items.encode(table["item"])
+    scores = model.answerer.score_pairs(
+        queries.with_context(table.context(model.schema.features)), item
+    ).tolist()
     return [
         {"user": pair.user, "item": pair.item, "score": score, "fallback": fallback}
-        for pair, score, fallback in zip(pairs, scores, model.is_cold(user, item).tolist(), strict=True)
+        for pair, score, fallback in zip(
+            pairs, scores, model.is_fallback(queries, item).tolist(), strict=True
+        )
     ]

@@ -8,10 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenhand.arrays import Floats, Ints
+from evenhand.data.rows import Rows
 from evenhand.model.model import Model
-from evenhand.model.parts import AnyModel
-from evenhand.model.visitors import outcome_of_a_pick, with_visits
+from evenhand.model.parts import ModelParts
+from evenhand.model.stored_histories import outcome_of_a_pick
+from evenhand.model.visitors import visiting
 from evenhand.scoring.capabilities import FoldsIn
+from evenhand.scoring.queries import Queries
 from evenhand.serve.activity import Activity
 from evenhand.serve.scales import Scale
 
@@ -38,9 +41,13 @@ class Visit:
         return cls(items.tolist() + clicks, outcomes.tolist() + picks, not np.isnan(outcomes).all())
 
     def plus(self, items: list[int], outcome: float) -> Visit:
-        had = set(self.items)
-        new = [item for item in dict.fromkeys(reversed(items)) if item >= 0 and item not in had][::-1]
-        return Visit(self.items + new, self.outcomes + [outcome] * len(new), self.afresh)
+        """With these items after its own. One that a guest has rated keeps that rating."""
+        known = [item for item in items if item >= 0]
+        outcomes = [outcome] * len(known)
+        if self.afresh and not np.isnan(outcome):
+            rated = dict(zip(self.items, self.outcomes, strict=True))
+            outcomes = [rated.get(item, outcome) for item in known]
+        return Visit(self.items + known, self.outcomes + outcomes, self.afresh)
 
 
 NO_VISIT = Visit([], [])
@@ -61,16 +68,11 @@ def guest_ratings(model: Model, code: Ints, activity: Activity) -> tuple[Ints, F
     return items, np.where(teaches & ((ratings > 0) | (target.feedback != "positives")), ratings, np.nan)
 
 
-def visited(model: AnyModel, codes: Ints, visits: Sequence[Visit]) -> tuple[AnyModel, Ints]:
-    """A model that knows of these visits, one for each code, and the users' codes in it."""
+def queries_of(model: ModelParts, codes: Ints, visits: Sequence[Visit]) -> Queries:
+    """A query for each of these user codes, which brings that user's visit."""
     if not any(visit.items for visit in visits):
-        return model, codes
-    return only_visitors(model, codes, visits), np.arange(len(codes), dtype=np.int32)
-
-
-def only_visitors(model: AnyModel, codes: Ints, visits: Sequence[Visit]) -> AnyModel:
-    """A model of these users alone, numbered from 0."""
+        return model.queries(codes)
     user = np.arange(len(codes), dtype=np.int32).repeat([len(visit.items) for visit in visits])
     item = np.array([item for visit in visits for item in visit.items], np.int32)
-    outcome = np.array([outcome for visit in visits for outcome in visit.outcomes])
-    return with_visits(model, codes, user, item, outcome, np.array([visit.afresh for visit in visits]))
+    outcome = np.array([outcome for visit in visits for outcome in visit.outcomes], np.float32)
+    return visiting(model, codes, Rows(user, item, outcome), np.array([visit.afresh for visit in visits]))

@@ -62,9 +62,8 @@ class LikingAndChoice(Reordered):
     def merit_table(self, queries: Queries) -> Floats:
         return self.rule(self.score_table(queries), self.choice.raw_table(queries))
 
-    @property
-    def retrievers(self) -> list[BatchScorer]:
-        return [self.choice, self.liking]
+    def retrievers(self, queries: Queries) -> list[tuple[BatchScorer, Queries]]:
+        return [(self.choice, queries), (self.liking, queries)]
 
     def providers(self, capability: type) -> list[BatchScorer]:
         return [self.choice if capability is FindsSimilar else self.liking]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -67,7 +67,7 @@ class TwoStage(Method):
 
 
 def retrieved_and_ranked(
-    retriever: BatchScorer,
+    retrieve: Callable[[Queries, int, Ints | None, CSRIndex], tuple[Ints, Floats]],
     ranker: BatchScorer,
     depth: int,
     queries: Queries,
@@ -75,12 +75,12 @@ def retrieved_and_ranked(
     offered: Ints | None,
     barred: CSRIndex,
 ) -> tuple[Ints, Floats]:
-    """As `BatchScorer.top`."""
+    """As `BatchScorer.top`. `retrieve` is the `top` of a faster scorer."""
     depth = max(depth, k)
 
     def lists(some: Ints) -> tuple[Ints, Floats]:
         own = queries.take(some)
-        pool = retriever.top(own, depth, offered, barred.take(some))[0]
+        pool = retrieve(own, depth, offered, barred.take(some))[0]
         return best_of_pool([pool], k, lambda rows, items: ranker.score_pairs(own.take(rows), items))
 
     batches = np.array_split(np.arange(len(queries)), 1 + len(queries) * depth // PAIRS_AT_ONCE)
@@ -112,7 +112,7 @@ class TwoStageScorer(Wrapper):
         return self.ranker.expect(queries, items, slots)
 
     def top(self, queries: Queries, k: int, offered: Ints | None, barred: CSRIndex) -> tuple[Ints, Floats]:
-        return retrieved_and_ranked(self.retriever, self.ranker, self.depth, queries, k, offered, barred)
+        return retrieved_and_ranked(self.retriever.top, self.ranker, self.depth, queries, k, offered, barred)
 
     def providers(self, capability: type) -> list[BatchScorer]:
         return [self.retriever] if capability in (HasItemVectors, FindsSimilar) else []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -18,7 +19,7 @@ from evenhand.kernels.solver.losses import Loss
 from evenhand.kernels.solver.risk import AllPairs, Risk
 from evenhand.kernels.solver.solver import Solver
 from evenhand.kernels.solver.sweep import Moments, free_columns, products
-from evenhand.scoring.sharing import item_property, with_same_items
+from evenhand.scoring.histories import Visits
 
 TYPICAL_ROWS = 5000
 
@@ -42,6 +43,7 @@ class Factors:
     user_slopes, item_slopes: the prior's regression, with the intercept last.
     social: the part of each user's row that the graph predicts, if it was used.
     ridge, growth: the users' shrinkage. item_ridge: the items'.
+    stranger_ridge: in place of `ridge` for a user with no features, in a model of clicks whose users had some.
     imputed_weight, imputed_label: a typical user's all-pairs term, item by item, if there is one.
     """
 
@@ -63,6 +65,12 @@ class Factors:
             arrays["social"] = np.pad(social, ((0, 1), (0, 0)))
         arrays |= {"ridge": solution.user_shrinkage.ridge, "growth": solution.user_shrinkage.growth}
         arrays["item_ridge"] = solution.item_ridge
+        if solver.log.schema.has_impressions and encoders[USERS].size and not risk.is_of_positives:
+            # The ridge allows only for what features leave open. A stranger may be anywhere among the users.
+            users = np.flatnonzero(solver.log.user_counts)
+            people = arrays["user"][users[:: 1 + len(users) // TYPICAL_ROWS]]
+            variance = people[:, free_columns(solver.factors, USERS)].var(axis=0)
+            arrays["stranger_ridge"] = 1 / (1 / arrays["ridge"] + variance / np.float32(solution.noise))
         # A correction that cancels the observed term, as in DR, makes the all-pairs term personal.
         if (term := risk.all_pairs) is not None and risk.correction is None:
             active = solver.log.user_counts > 0
@@ -91,10 +99,7 @@ class Factors:
         return self.arrays[SIDE_NAMES[side]]
 
     def _with_table(self, side: Side, table: Floats, **more: Floats) -> Factors:
-        arrays = self.arrays | {SIDE_NAMES[side]: table} | more
-        if side == USERS:
-            return with_same_items(self, arrays=arrays)
-        return replace(self, arrays=arrays)
+        return replace(self, arrays=self.arrays | {SIDE_NAMES[side]: table} | more)
 
     def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Factors:
         table = self.table(side)[np.append(old, -1)]
@@ -129,24 +134,62 @@ class Factors:
 
     def folded_in(self, rows: Rows, features: pl.DataFrame | None) -> Factors:
         """Each user's own solve, exactly as in training. `features` has a row for every user code."""
-        recipe, arrays = self.recipe, self.arrays
         users, local = np.unique(rows.user, return_inverse=True)
-        priors = np.zeros((len(users), recipe.factors + 1), np.float32)
-        priors += self._prior(USERS, None if features is None else features[users], len(users))
+        table = self.table(USERS).copy()
+        rows = replace(rows, user=local.astype(np.int32))
+        table[users] = self._solved(users, rows, None if features is None else features[users])
+        return self._with_table(USERS, table)
+
+    def visited(self, visits: Visits) -> Floats:
+        """A row of the users' table for each visit: fitted afresh to its rows, or moved towards them."""
+        table = self.table(USERS)[np.where(visits.replaces, -1, visits.users)]
+        news = visits.news
+        is_fresh = visits.is_fresh[news.user]
+        if is_fresh.any():
+            rows = news if is_fresh.all() else news.take(is_fresh)
+            fresh, local = np.unique(rows.user, return_inverse=True)
+            features = None if visits.features is None else visits.features[fresh]
+            table[fresh] = self._solved(
+                visits.users[fresh], replace(rows, user=local.astype(np.int32)), features
+            )
+        if not is_fresh.all():
+            moved, steps = self._moves(USERS, table, news.take(~is_fresh), visits.counts)
+            table[moved] += steps
+        return table
+
+    def _solved(self, users: Ints, rows: Rows, features: pl.DataFrame | None) -> Floats:
+        """A row for each of these user codes. `rows` and `features` go by their places among those."""
+        arrays = self.arrays
+        priors = np.zeros((len(users), self.recipe.factors + 1), np.float32)
+        priors += self._prior(USERS, features, len(users))
         if "social" in arrays:
             priors += arrays["social"][users]
-        updated = self.table(USERS).copy()
-        updated[users] = solve_users(
-            replace(rows, user=local.astype(np.int32)),
-            self._risk(len(users)),
-            self.table(ITEMS)[:-1],
-            priors,
-            arrays["ridge"],
-            arrays["growth"],
-            self._prior_precision(users),
-            self._imputed_moments,
-        )
-        return self._with_table(USERS, updated)
+
+        def solved_with(ridge: Floats) -> Floats:
+            risk = self._risk(len(users))
+            items = self.table(ITEMS)[:-1]
+            precision = self._prior_precision(users)
+            return solve_users(
+                rows, risk, items, priors, ridge, arrays["growth"], precision, self._imputed_moments
+            )
+
+        if "stranger_ridge" not in arrays:
+            return solved_with(arrays["ridge"])
+        if features is None:
+            return solved_with(arrays["stranger_ridge"])
+        is_stranger = features.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
+        table = solved_with(arrays["ridge"])
+        if is_stranger.any():
+            table[is_stranger] = solved_with(arrays["stranger_ridge"])[is_stranger]
+        return table
+
+    @cached_property
+    def reach_of_a_pick(self) -> float:
+        """About how far one row of a stranger moves one item's raw score against another's."""
+        factors = self.recipe.factors
+        items = self.table(ITEMS)[:: 1 + len(self.table(ITEMS)) // TYPICAL_ROWS, :factors]
+        ridge = self.arrays.get("stranger_ridge", self.arrays["ridge"])[:factors]
+        return self.recipe.loss.unit * float(np.linalg.norm(items.var(axis=0) / ridge))
 
     def _risk(self, users: int = 0) -> Risk:
         """With the all-pairs term of so many users, if there is one."""
@@ -160,20 +203,25 @@ class Factors:
             recipe.loss, lambda rows: np.interp(rows.outcome, recipe.outcomes, recipe.weights), all_pairs
         )
 
-    @item_property
+    @cached_property
     def _imputed_moments(self) -> Moments | None:
         term = self._risk(1).all_pairs
         return None if term is None else Moments.of(self.table(ITEMS)[:-1], term, ITEMS)
 
     def learned(self, side: Side, rows: Rows, counts: Ints) -> Factors:
         """One side moved towards these rows, as far as each id's `counts` of older rows let it."""
-        risk, free, others = (
-            self._risk(),
-            free_columns(self.recipe.factors, side),
-            self.arrays[SIDE_NAMES[1 - side]],
-        )
+        table = self.table(side).copy()
+        moved, steps = self._moves(side, table, rows, counts)
+        table[moved] += steps
+        return self._with_table(side, table)
+
+    def _moves(self, side: Side, table: Floats, rows: Rows, counts: Ints) -> tuple[Ints, Floats]:
+        """Which rows of this table of one side move, and by how much."""
+        risk = self._risk()
+        free = free_columns(self.recipe.factors, side)
+        others = self.arrays[SIDE_NAMES[1 - side]]
         own, met = (rows.user, rows.item) if side == USERS else (rows.item, rows.user)
-        scores = products(self.table(USERS), self.table(ITEMS), rows.user, rows.item)
+        scores = products(table, others, own, met)
         rows = replace(rows, offset=scores if rows.offset is None else scores + rows.offset)
         # An id's old rows are taken to curve the loss as much as its new ones do.
         curvature = risk.weights(rows) * risk.loss.parabola(rows, np.asarray(rows.offset))[0]
@@ -190,24 +238,23 @@ class Factors:
         present = np.flatnonzero(np.bincount(own))
         local = np.searchsorted(present, own).astype(np.int32)
         masses = counts[present] * np.bincount(local, curvature) / np.bincount(local)
-        table, rows = (
-            self.table(side).copy(),
-            replace(rows, user=local) if side == USERS else replace(rows, item=local),
-        )
-        table[present] += moves(side, rows, risk, others, free, ridge, gram, masses)
-        return self._with_table(side, table)
+        rows = replace(rows, user=local) if side == USERS else replace(rows, item=local)
+        return present, moves(side, rows, risk, others, free, ridge, gram, masses)
 
-    @item_property
+    @cached_property
     def _mean_item_square(self) -> Floats:
         """Of the items that people meet. The well known have both the most rows and the longest vectors."""
         items = self.table(ITEMS)[:: 1 + len(self.table(ITEMS)) // TYPICAL_ROWS]
         return _mean_square(items, (items[:, : self.recipe.factors] ** 2).sum(axis=1) + 1e-9)
 
-    def deviation(self, user: int, rated: Ints, items: Ints) -> Floats:
-        """Of the raw score, from the user's observed rows alone: weights and imputed pairs would fake certainty."""
+    def deviation(self, user: int, row: Floats, rated: Ints, items: Ints) -> Floats:
+        """Of the raw score, from the user's observed rows alone: weights and imputed pairs would fake certainty.
+
+        `row` is the user's own, as in the users' table.
+        """
         recipe, free = self.recipe, free_columns(self.recipe.factors, USERS)
         met, asked = (self.table(ITEMS)[codes][:, free].astype(np.float64) for codes in (rated, items))
-        scores = self.table(ITEMS)[rated] @ self.table(USERS)[user]
+        scores = self.table(ITEMS)[rated] @ row
         typical = Rows(
             rated, rated, np.full(len(rated), recipe.outcomes[len(recipe.outcomes) // 2], np.float32)
         )

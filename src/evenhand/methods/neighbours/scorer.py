@@ -20,9 +20,9 @@ from evenhand.methods.neighbours.content import Content
 from evenhand.methods.neighbours.graphs import Edges
 from evenhand.methods.neighbours.picks import faded, picks_among
 from evenhand.scoring.batch import BatchScorer, Queries
+from evenhand.scoring.histories import Visits
 from evenhand.scoring.link import Link
 from evenhand.scoring.saving import SavedByFields
-from evenhand.scoring.sharing import item_property, with_same_items
 
 if TYPE_CHECKING:
     from evenhand.kernels.neighbours import ItemGraph
@@ -38,6 +38,7 @@ class NeighbourScorer(SavedByFields, BatchScorer):
     """The raw score is an item's lift: how many times as likely the user is to pick it as a typical item."""
 
     kind: ClassVar[str] = "neighbours"
+    folds_in_from_queries: ClassVar[bool] = True
     is_fast = True
 
     edges: Edges
@@ -53,13 +54,13 @@ class NeighbourScorer(SavedByFields, BatchScorer):
     dropped_masses: Floats | None = None  # what each item passed on to those
     dropped_typical_mass: float = 0.0  # what those passed on, weighted by their shares
 
-    @item_property
+    @cached_property
     def _graph(self) -> ItemGraph:
         from evenhand.kernels.neighbours import ItemGraph
 
         return ItemGraph(self.edges.weights, self.shares.astype(np.float32))
 
-    @item_property
+    @cached_property
     def _masses(self) -> tuple[Floats, float]:
         """All that each item passes on to others, and the least that a user gives to popularity."""
         weights = self.edges.weights
@@ -68,48 +69,58 @@ class NeighbourScorer(SavedByFields, BatchScorer):
             masses = masses + self.dropped_masses
         return masses, LEAST_LOAD * (float(masses @ self.shares) + self.dropped_typical_mass) or 1.0
 
-    @item_property
+    @cached_property
     def _by_share(self) -> Ints:
         return np.argsort(-self._graph.prior, kind="stable").astype(np.int32)
 
-    @item_property
+    @cached_property
     def _unpicked(self) -> Ints:
         """The items that are judged by their features."""
         return np.flatnonzero(self.shares == 0) if self.content else np.arange(0)
 
-    def _tastes(self, users: Ints) -> Floats:
-        assert self.content is not None
-        return self.catalogue * self.content.tastes(
-            faded(self.picks.take(users), self.half_life), self.shares
-        )
+    def _visited(self, visits: Visits) -> WeightedCSR:
+        """The picks of each visit's user, and then its own."""
+        stored = self.picks.take(np.where(visits.is_fresh, -1, visits.users))
+        return _appended(stored, picks_among(visits.news, self.schema, len(visits)))
 
-    def _histories(self, users: Ints) -> tuple[WeightedCSR, Floats]:
+    def _picks(self, queries: Queries) -> WeightedCSR:
+        """Of each query, weighted by how recent they are."""
+        picks = self.picks if queries.visits is None else queries.visits.once(self, self._visited)
+        return faded(picks.take(queries.askers), self.half_life)
+
+    def _tastes(self, queries: Queries) -> Floats:
+        assert self.content is not None
+        return self.catalogue * self.content.tastes(self._picks(queries), self.shares)
+
+    def _histories(self, queries: Queries) -> tuple[WeightedCSR, Floats]:
         """Scaled so that popularity counts once in the graph's scores, and what turns those into lifts."""
-        histories, (masses, least) = faded(self.picks.take(users), self.half_life), self._masses
+        histories = self._picks(queries)
+        masses, least = self._masses
         load = np.maximum(histories.row_sums(histories.values * self.edges.loads[histories.items]), 0) + least
         total = histories.row_sums(histories.values * masses[histories.items]) + least
         return histories.scaled(1 / load), self.catalogue * load / total
 
     def raw(self, queries: Queries, items: Ints) -> Floats:
+        queries = queries.with_context(None)
         known = np.flatnonzero(items >= 0)
-        order = known[np.argsort(queries.users[known], kind="stable")]
-        starts = np.flatnonzero(np.diff(queries.users[order], prepend=-2))
-        histories, lifts = self._histories(queries.users[order[starts]])
+        order = known[np.argsort(queries.askers[known], kind="stable")]
+        starts = np.flatnonzero(np.diff(queries.askers[order], prepend=-2))
+        histories, lifts = self._histories(queries.take(order[starts]))
         asked, raw = CSRIndex(np.append(starts, len(order)), items[order]), np.zeros(len(items))
         raw[order] = self._graph.scores(histories, asked) * lifts.repeat(np.diff(asked.starts))
         if self.content and len(new := known[self.shares[items[known]] == 0]):
-            users, user = np.unique(queries.users[new], return_inverse=True)
-            raw[new] = _kept_positive(products(self._tastes(users), self.content.places, user, items[new]))
+            askers, asker = queries.take(new).distinct()
+            raw[new] = _kept_positive(products(self._tastes(askers), self.content.places, asker, items[new]))
         return raw
 
     def score_pairs(self, queries: Queries, items: Ints) -> Floats:
         return self.link(self.raw(queries, items))
 
     def raw_table(self, queries: Queries) -> Floats:
-        histories, lifts = self._histories(queries.users)
+        histories, lifts = self._histories(queries)
         table = self._graph.table(histories) * lifts[:, None]
         if self.content and len(new := self._unpicked):
-            table[:, new] = _kept_positive(self._tastes(queries.users) @ self.content.places[new].T)
+            table[:, new] = _kept_positive(self._tastes(queries) @ self.content.places[new].T)
         return table
 
     def score_table(self, queries: Queries, items: Ints | None = None) -> Floats:
@@ -123,21 +134,21 @@ class NeighbourScorer(SavedByFields, BatchScorer):
         allowed[new] = False
         if offered is not None or len(new):
             by_share = by_share[allowed[by_share]]
-        histories, lifts = self._histories(queries.users)
+        histories, lifts = self._histories(queries)
         items, scores = self._graph.top(histories, k, allowed, by_share, barred)
         raw = np.where(items >= 0, scores, 0) * lifts[:, None]
         if len(new):
-            items, raw = self._with_unpicked(queries.users, k, (items, raw), new, barred)
+            items, raw = self._with_unpicked(queries, k, (items, raw), new, barred)
         return items, self.link(raw)
 
     def _with_unpicked(
-        self, users: Ints, k: int, lists: tuple[Ints, Floats], new: Ints, barred: CSRIndex
+        self, queries: Queries, k: int, lists: tuple[Ints, Floats], new: Ints, barred: CSRIndex
     ) -> tuple[Ints, Floats]:
         """These lists, merged with each user's best of the `new` items."""
         from evenhand.kernels.topk import Catalogue
 
         assert self.content is not None
-        (items, raw), tastes = lists, self._tastes(users)
+        (items, raw), tastes = lists, self._tastes(queries)
         others, lifts = Catalogue.of(self.content.places, new).top(tastes, k, barred.starts, barred.items)
         items, raw = (
             np.hstack([items, others]),
@@ -168,7 +179,7 @@ class NeighbourScorer(SavedByFields, BatchScorer):
         is_replaced = np.bincount(rows.user, minlength=len(users)) > 0
         if not np.diff(self.picks.starts)[is_replaced].any():
             return self.learned(USERS, rows, users)  # nothing is dropped, so the others need not be gathered
-        return with_same_items(
+        return replace(
             self, picks=WeightedCSR.stacked([self.picks, fresh]).take(users + len(users) * is_replaced)
         )
 
@@ -176,12 +187,7 @@ class NeighbourScorer(SavedByFields, BatchScorer):
         """The users' picks grow, and the items' popularity. The weights between items wait for the next refit."""
         fresh, old = picks_among(rows, self.schema, len(self.picks)), self.picks
         if side == USERS:
-            places = old.starts[1:].repeat(np.diff(fresh.starts))
-            items, values = (
-                np.insert(old.items, places, fresh.items),
-                np.insert(old.values, places, fresh.values),
-            )
-            return with_same_items(self, picks=WeightedCSR(old.starts + fresh.starts, items, values))
+            return replace(self, picks=_appended(old, fresh))
         added = sums_by(fresh.items, fresh.values, len(self.shares)) / max(old.values.sum(), 1)
         added[self._unpicked] = 0  # until then, its features say more of a new item than a few picks do
         return replace(self, shares=(self.shares + added) / (1 + added.sum()))
@@ -190,9 +196,17 @@ class NeighbourScorer(SavedByFields, BatchScorer):
     def drops_ids(self) -> bool:
         return True
 
+    @property
+    def reads_histories(self) -> bool:
+        return False
+
+    @property
+    def ignores_history(self) -> bool:
+        return not len(self.edges.weights.items) and not len(self._unpicked)
+
     def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Self:
         if side == USERS:
-            return with_same_items(self, picks=self.picks.take(old))
+            return replace(self, picks=self.picks.take(old))
         new_codes = np.full(len(self.shares), -1, np.int32)
         new_codes[old[old >= 0]] = np.flatnonzero(old >= 0)
         weights = self.edges.weights
@@ -214,6 +228,15 @@ class NeighbourScorer(SavedByFields, BatchScorer):
             dropped_masses=None if dropped_masses is None else _taken(dropped_masses, old),
             dropped_typical_mass=self.dropped_typical_mass + float(self._masses[0] @ dropped_shares),
         )
+
+
+def _appended(old: WeightedCSR, fresh: WeightedCSR) -> WeightedCSR:
+    """Each row of `old`, followed by the same row of `fresh`."""
+    if not len(old.items):
+        return fresh
+    places = old.starts[1:].repeat(np.diff(fresh.starts))
+    items = np.insert(old.items, places, fresh.items)
+    return WeightedCSR(old.starts + fresh.starts, items, np.insert(old.values, places, fresh.values))
 
 
 def _taken(values: Floats, old: Ints) -> Floats:

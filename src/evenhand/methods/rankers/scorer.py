@@ -13,14 +13,14 @@ import polars as pl
 from evenhand.arrays import Floats, Ints
 from evenhand.data.csr import CSRIndex
 from evenhand.data.rows import Rows
-from evenhand.kernels.solver.grid import ITEMS, USERS, Side
+from evenhand.kernels.solver.grid import ITEMS, Side
 from evenhand.methods.compose.twostage import DEPTH, retrieved_and_ranked
 from evenhand.methods.factor.scorer import FactorScorer
 from evenhand.methods.rankers.features import FeatureModel
 from evenhand.methods.rankers.matches import ROW
 from evenhand.scoring.batch import BatchScorer, Queries
 from evenhand.scoring.capabilities import HasItemVectors
-from evenhand.scoring.sharing import item_property, with_same_items
+from evenhand.scoring.histories import Visits
 from evenhand.scoring.wrapper import Wrapper
 
 MOST_SCORED = 2000  # from a larger catalogue, candidates are retrieved first
@@ -53,15 +53,27 @@ class RankerScorer(Wrapper):
         is_clicks = self.ids.parts[0].recipe.loss.is_likelihood
         return as_offset(self.features.scores(users, items, context), is_clicks=is_clicks)
 
+    def _for_ids(self, queries: Queries) -> Queries:
+        """The factors learn from a visit what the features leave over."""
+        if queries.visits is None:
+            return queries
+        return replace(queries, visits=queries.visits.once(self, self._visits_with_offsets))
+
+    def _visits_with_offsets(self, visits: Visits) -> Visits:
+        if not (news := visits.news):
+            return visits
+        offset = self._offsets(visits.users[news.user], news.item, news.context)
+        return replace(visits, news=replace(news, offset=offset.astype(np.float32)))
+
     def raw(self, queries: Queries, items: Ints) -> Floats:
         offsets = self._offsets(queries.users, items, queries.context)
-        return self.ids.raw(queries, items) + self.ids.parts[0].recipe.loss.unit * offsets
+        return self.ids.raw(self._for_ids(queries), items) + self.ids.parts[0].recipe.loss.unit * offsets
 
     def score_pairs(self, queries: Queries, items: Ints) -> Floats:
         return self.ids.link(self.raw(queries, items))
 
-    @item_property
-    def _retriever_of_items(self) -> FactorScorer:
+    @cached_property
+    def _retriever(self) -> FactorScorer:
         """The factors, with what its features give each item for an unknown user added to the item's bias."""
         (part,) = self.ids.parts
         table = part.table(ITEMS).copy()
@@ -69,32 +81,28 @@ class RankerScorer(Wrapper):
         table[items, part.recipe.factors + ITEMS] += self._offsets(np.full(len(items), -1), items, None)
         return replace(self.ids, parts=(replace(part, arrays=part.arrays | {"item": table}),))
 
-    @cached_property
-    def _retriever(self) -> FactorScorer:
-        (part,) = self._retriever_of_items.parts
-        part = replace(part, arrays=part.arrays | {"user": self.ids.parts[0].table(USERS)})
-        return with_same_items(self._retriever_of_items, parts=(part,))
+    def _retrieve(
+        self, queries: Queries, k: int, offered: Ints | None, barred: CSRIndex
+    ) -> tuple[Ints, Floats]:
+        return self._retriever.top_for(self.ids.people(self._for_ids(queries)), k, offered, barred)
 
     def top(self, queries: Queries, k: int, offered: Ints | None, barred: CSRIndex) -> tuple[Ints, Floats]:
         if (queries.item_count if offered is None else len(offered)) <= MOST_SCORED:
             return super().top(queries, k, offered, barred)
-        return retrieved_and_ranked(self._retriever, self, DEPTH, queries, k, offered, barred)
+        return retrieved_and_ranked(self._retrieve, self, DEPTH, queries, k, offered, barred)
 
     def providers(self, capability: type) -> list[BatchScorer]:
         return [self.ids] if capability is HasItemVectors else []
-
-    def _changed(self, side: Side, **changes: Any) -> Self:
-        return with_same_items(self, **changes) if side == USERS else replace(self, **changes)
 
     def _with_offsets(self, rows: Rows) -> Rows:
         return replace(rows, offset=self._offsets(rows.user, rows.item, rows.context).astype(np.float32))
 
     def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Self:
         ids = self.ids.reindexed(side, old, features)
-        return self._changed(side, features=self.features.reindexed(side, old, features), ids=ids)
+        return replace(self, features=self.features.reindexed(side, old, features), ids=ids)
 
     def folded_in(self, rows: Rows, features: pl.DataFrame | None) -> Self:
-        return self._changed(USERS, ids=self.ids.folded_in(self._with_offsets(rows), features))
+        return replace(self, ids=self.ids.folded_in(self._with_offsets(rows), features))
 
     def learned(self, side: Side, rows: Rows, counts: Ints) -> Self:
-        return self._changed(side, ids=self.ids.learned(side, self._with_offsets(rows), counts))
+        return replace(self, ids=self.ids.learned(side, self._with_offsets(rows), counts))

@@ -51,6 +51,14 @@ class EstimatorScorer(BatchScorer):
         raw = self.raw(queries, items)
         return raw if len(self.class_values) else self.link(raw)
 
+    @property
+    def reads_histories(self) -> bool:
+        return False
+
+    @property
+    def ignores_history(self) -> bool:
+        return True
+
     def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Self:
         return replace(self, design=self.design.reindexed(side, old, features))
 

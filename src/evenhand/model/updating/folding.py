@@ -20,25 +20,37 @@ from evenhand.model.updating.appending import appended
 
 
 def folded_in(model: AnyModel, log: Log, *, alone: bool) -> AnyModel:
-    _check(model, log)
+    rows, aside = rows_to_fold_in(model, log)
     if alone:
         model = only_users(model, log.users, log.user_profiles)
     else:
         model = extended(model, USERS, log.users, log.user_profiles)
-    rows = _in_codes(model, log, log.rows)
-    if len(rows) < len(log):
-        message = f"Left out {len(log) - len(rows):,} rows whose item the model does not know."
-        warnings.warn(message, DataWarning, stacklevel=4)
-    aside = _in_codes(model, log, log.passed_over or Rows.empty())
-    if model.schema.has_only_positives:  # a row that was shown and not clicked is no pick
-        rows = rows.take(rows.outcome > 0)
+    codes = model.users.encode(log.users.ids)
+    rows = replace(rows, user=codes[rows.user])
+    aside = replace(aside, user=codes[aside.user])
     if aside:
         barred = CSRIndex.of(aside.user, aside.item, len(model.users))
         model = replace(model, history=replace(model.history, asked=model.history.asked.merged(barred)))
-    return with_rows(_knowing(model, with_blank_rows(rows, aside or None)), rows)
+    events = with_blank_rows(rows, aside or None)
+    if alone and model.scorer.reads_histories:
+        # Only a record keeps the order of their rows. With no blueprint, it is never taken for the whole log.
+        return with_rows(replace(model, record=Record(model.schema, events), blueprint=None), rows)
+    return with_rows(_knowing(model, events), rows)
 
 
-def _check(model: ModelParts, log: Log) -> None:
+def rows_to_fold_in(model: ModelParts, log: Log) -> tuple[Rows, Rows]:
+    """The log's rows, and those that it set aside. The items have the model's codes, and the users the log's."""
+    check_rows(model, log)
+    rows = _in_codes(model, log, log.rows)
+    if len(rows) < len(log):
+        message = f"Left out {len(log) - len(rows):,} rows whose item the model does not know."
+        warnings.warn(message, DataWarning, stacklevel=5)
+    if model.schema.has_only_positives:  # a row that was shown and not clicked is no pick
+        rows = rows.take(rows.outcome > 0)
+    return rows, _in_codes(model, log, log.passed_over or Rows.empty())
+
+
+def check_rows(model: ModelParts, log: Log) -> None:
     schema = model.schema
     if log.schema.has_ratings and not schema.has_ratings:
         raise InputError(
@@ -57,9 +69,8 @@ def _in_codes(model: ModelParts, log: Log, rows: Rows) -> Rows:
     position = None
     if rows.position is not None and model.schema.slots:
         position = model.schema.slot_codes(log.schema).astype(np.int16)[rows.position]
-    user = model.users.encode(log.users.ids)[rows.user]
     item = model.items.encode(log.items.ids)[rows.item]
-    return Rows(user, item, rows.outcome, position=position, time=rows.time, context=rows.context).take(
+    return Rows(rows.user, item, rows.outcome, position=position, time=rows.time, context=rows.context).take(
         item >= 0
     )
 

@@ -18,7 +18,7 @@ from evenhand.model.history import History, seen_in
 from evenhand.model.newcomers import extended, reindexed
 from evenhand.model.parts import AnyModel, ModelParts
 from evenhand.model.prepared import PreparedLog
-from evenhand.model.visitors import outcome_of_a_pick
+from evenhand.model.stored_histories import outcome_of_a_pick
 from evenhand.scoring.batch import BatchScorer
 from evenhand.scoring.capabilities import FoldsIn, Learns, require
 from evenhand.scoring.reordering import LessDisliked

@@ -16,8 +16,9 @@ from evenhand.data.overlap import without_pairs
 from evenhand.data.rows import Rows, scrambled
 from evenhand.data.splits import draws_by, last_period, linked_lists, split_draws
 from evenhand.evaluation.intervals import units_of
-from evenhand.model.history import seen_among, seen_in
+from evenhand.model.history import seen_among
 from evenhand.model.prepared import PreparedLog
+from evenhand.model.stored_histories import LogQueries
 from evenhand.scoring.batch import Queries
 
 ENOUGH_HELD_ROWS = 20_000  # a mean squared error is then known to about 1%, so no more folds are fitted
@@ -38,8 +39,12 @@ class Fold:
     test: Ints  # into the held rows
 
     @cached_property
+    def _trained(self) -> LogQueries:
+        return LogQueries(self.train.log)
+
+    @property
     def seen(self) -> CSRIndex:
-        return seen_in(self.train.log)
+        return self._trained.seen
 
     @cached_property
     def barred(self) -> CSRIndex:
@@ -51,7 +56,7 @@ class Fold:
 
     def queries(self, users: Ints, context: pl.DataFrame | None = None) -> Queries:
         """These users, as a fit of the training rows knows them."""
-        return Queries(users, self.seen, len(self.train.log.items), context)
+        return self._trained.of(users, context)
 
 
 @dataclass(frozen=True)

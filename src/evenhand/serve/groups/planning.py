@@ -14,7 +14,7 @@ from evenhand.serve.activity import Activity
 from evenhand.serve.groups.lasting import LastingGroup
 from evenhand.serve.models import ServedModel
 from evenhand.serve.scales import Scale
-from evenhand.serve.visits import Visit, only_visitors
+from evenhand.serve.visits import Visit, queries_of
 
 SLOTS = 5
 STARS = Scale("ratings", 1, 5)
@@ -71,7 +71,7 @@ def _predicted(group: LastingGroup, book: Ledger, served: ServedModel) -> Prefer
         )
         for name, member in zip(group.present, members, strict=True)
     ]
-    given, dropped = predict(only_visitors(model, codes, visits), range(len(members)), None, "anyone")
+    given, dropped = predict(model, group.present, queries_of(model, codes, visits), "anyone")
     chosen = model.items.encode([outing["item"] for outing in book.outings()])
     dropped[chosen[chosen >= 0]] = True
-    return replace(given, members=Vocabulary.listed(group.present)).keep_items(~dropped)
+    return given.keep_items(~dropped)

@@ -133,6 +133,14 @@ class ClickScorer(BatchScorer):
     def drops_ids(self) -> bool:
         return True
 
+    @property
+    def reads_histories(self) -> bool:
+        return False
+
+    @property
+    def ignores_history(self) -> bool:
+        return True
+
     def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> ClickScorer:
         reference = self.reference
         means = self.fixed_means
