@@ -1,12 +1,14 @@
 """After forgetting, an id is in no byte of the model or the store, and in no service's memory."""
 
 import asyncio
+import gc
 import os
 import shutil
 import sqlite3
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -21,6 +23,7 @@ from evenhand.serve import erasing
 from evenhand.serve.activity import Activities
 from evenhand.serve.app import create_app
 from evenhand.serve.collecting import collect
+from evenhand.serve.models import ModelHolder
 from evenhand.serve.scales import CLICKS
 from evenhand.serve.store import FORMAT, Store
 from tests.serve.test_operation import ask, click_first
@@ -346,3 +349,17 @@ def test_a_write_waits_longer_for_a_larger_store(store, monkeypatch):
         threading.Timer(0.3, rewriter.commit).start()
         asyncio.run(service.pick("guest", "second", True))
     assert sql(store, "SELECT item FROM clicks WHERE user = 'guest'") == [("first",), ("second",)]
+
+
+def test_a_replaced_model_is_freed_without_a_garbage_collection(folder, store):
+    """The service freezes the collector, so a cycle would keep a forgotten id in memory."""
+    holder = ModelHolder(folder, Activities(store), {})
+    holder.served().request("{}")
+    first = weakref.ref(holder.served().model)
+    eh.load(folder).forget(users=[USER]).save(folder)
+    gc.disable()
+    try:
+        assert holder.refresh()
+        assert first() is None
+    finally:
+        gc.enable()

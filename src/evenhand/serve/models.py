@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -20,6 +20,7 @@ from evenhand.errors import InputError, unknown_name
 from evenhand.io.model_files import MANIFEST
 from evenhand.model.loading import load_to_answer
 from evenhand.model.model import Model
+from evenhand.model.parts import ModelParts
 from evenhand.model.ranking import ListRequest
 from evenhand.model.stored_histories import outcome_of_a_pick
 from evenhand.model.updating.folding import check_rows
@@ -43,7 +44,8 @@ class ServedModel:
         self.model, self.activities = model.returning("polars"), activities
         self.item_ids, self.titles = model.items.ids.to_list(), None if titles is None else titles.to_list()
         self.plain = ListRequest.of(self.model, 1, **settings)
-        self.request = lru_cache(KEPT_REQUESTS)(self._request)
+        # It holds no reference to self, so a replaced model, and any id that was forgotten, is freed at once.
+        self.request = lru_cache(KEPT_REQUESTS)(partial(_request, self.plain))
         self._visits = WeakKeyDictionary[Activity, Visit]()
         self._warm_up()
 
@@ -99,26 +101,28 @@ class ServedModel:
         require(self.model.scorer, FoldsIn)
         return given.to_list()
 
-    def check_features(self, rows: Sequence[Any]) -> None:
-        """A misspelt feature would count as unknown, and no reply would show it."""
-        known = [*self.model.schema.features, *self.model.schema.item_features]
-        if unknown := {name for row in rows for name in getattr(row, "model_extra", ())}.difference(known):
-            if not known:
-                raise InputError(f"This model has no features, so it cannot use {min(unknown)!r}.")
-            raise unknown_name("feature", min(unknown), known)
-
-    def _request(self, options: str) -> ListRequest:
-        """`options` is JSON, so that equal requests share their filter and one pass over the items."""
-        given = Options.model_validate_json(options)
-        self.check_features(given.candidates or ())
-        request = ListRequest.of(self.model, 1, **given.given())
-        return replace(request, explore=self.plain.explore, rng=self.plain.rng)
-
     def _warm_up(self) -> None:
         """So that no request waits for a compiler."""
         visit = NO_VISIT.plus([0], outcome_of_a_pick(self.model.schema))
         codes = np.resize(np.array([-1, 0], np.int32), WARM_UP)
         self.plain.found([""] * WARM_UP, queries_of(self.model, codes, [visit] * WARM_UP))
+
+
+def check_features(model: ModelParts, rows: Sequence[Any]) -> None:
+    """A misspelt feature would count as unknown, and no reply would show it."""
+    known = [*model.schema.features, *model.schema.item_features]
+    if unknown := {name for row in rows for name in getattr(row, "model_extra", ())}.difference(known):
+        if not known:
+            raise InputError(f"This model has no features, so it cannot use {min(unknown)!r}.")
+        raise unknown_name("feature", min(unknown), known)
+
+
+def _request(plain: ListRequest, options: str) -> ListRequest:
+    """`options` is JSON, so that equal requests share their filter and one pass over the items."""
+    given = Options.model_validate_json(options)
+    check_features(plain.model, given.candidates or ())
+    request = ListRequest.of(plain.model, 1, **given.given())
+    return replace(request, explore=plain.explore, rng=plain.rng)
 
 
 class ModelHolder:

@@ -13,7 +13,7 @@ from evenhand.model.candidates import columns_of
 from evenhand.model.newcomers import with_items_in
 from evenhand.serve.lists import NOBODY, ListBatcher
 from evenhand.serve.metrics import SLOTS, Metrics
-from evenhand.serve.models import ModelHolder, ServedModel
+from evenhand.serve.models import ModelHolder, ServedModel, check_features
 from evenhand.serve.scales import Scale
 from evenhand.serve.schemas import Click, Guest, Json, Likes, Listed, Pair, ScoredPairs, Wanted
 from evenhand.serve.store import Store
@@ -84,7 +84,7 @@ def add_user_routes(routes: APIRouter, holder: ModelHolder, store: Store, metric
 
 def _scores(served: ServedModel, pairs: list[Pair]) -> list[Json]:
     served.activities.catch_up()
-    served.check_features(pairs)
+    check_features(served.model, pairs)
     named = [NOBODY if pair.user is None else id_text(pair.user) for pair in pairs]
     users = {user: number for number, user in enumerate(dict.fromkeys(named))}
     table = served.model.read_pairs(
