@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 from docs.generate import PAGES
+from evenhand.model import registry
 from tests.searches import search_log
 
 ROOT = Path(__file__).parents[1]
@@ -47,7 +48,8 @@ def readers_files(rating_world, click_world, tmp_path, monkeypatch):
     [page for page in MANUAL if examples(page) and page.stem != "tutorials"],
     ids=lambda page: page.name,
 )
-def test_examples_run(page, readers_files, run):
+def test_examples_run(page, readers_files, run, monkeypatch):
+    monkeypatch.setattr(registry, "_METHODS", registry.methods())  # an example may register a method
     names = {}
     for language, code in examples(page):
         if language == "python":

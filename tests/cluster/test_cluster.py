@@ -82,6 +82,24 @@ def test_neighbours_on_two_nodes_give_the_single_machine_lists(address, folder):
     assert_frame_equal(lists, method.fit(eh.read(folder)).recommend(k=5))
 
 
+def test_a_scorer_that_reads_histories_is_told_that_their_order_is_lost(address, folder):
+    class Last(eh.Scorer):
+        def score(self, query, items):
+            return 5 - 0.001 * np.abs(items - (query.history[-1] if len(query.history) else 0))
+
+    class Own(eh.Method):
+        def fit_scorer(self, data):
+            return Last()
+
+        def runs_on_shards(self):
+            return True
+
+    with eh.on_cluster(address):
+        with pytest.warns(eh.DataWarning, match="without its order"):
+            model = Own().fit(eh.read(folder))
+        assert model.recommend(history=[9, 1], k=2)["item"].to_list() == [0, 2]
+
+
 def test_a_worker_killed_in_mid_fit_changes_nothing(address, world, folder, tmp_path, monkeypatch):
     method, solve, marks = eh.Naive(iterations=3), sweep.solve_block, str(tmp_path)
 

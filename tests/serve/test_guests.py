@@ -56,7 +56,7 @@ def offered(client):
 def expected(model, ratings, without):
     if ratings:
         model = model.fold_in(
-            {"user": ["guest"] * len(ratings), "item": [*ratings], "rating": [*ratings.values()]}
+            {"user": ["guest"] * len(ratings), "item": [*ratings], "outcome": [*ratings.values()]}
         )
     items = [int(item) for item in model.items.ids if int(item) not in without]
     scores = model.score({"user": ["guest"] * len(items), "item": items})["score"]

@@ -36,7 +36,7 @@ def named_group_routes(holder: ModelHolder, ledger: Path) -> APIRouter:
             raise InputError("No model is being served, so the group must send its own options and scores.")
         else:
             rated = served.guest_ratings(names)
-            ratings = rated.drop_nans("rating")
+            ratings = rated.drop_nans("rating").rename({"rating": "outcome"})  # the model may hold no ratings
             # Folding in leaves out only what the model counts as seen, which a dislike may not be.
             had = rated["item"].to_list()
         book = Ledger(ledger, body.name) if body.name else None
