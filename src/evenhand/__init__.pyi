@@ -40,6 +40,7 @@ from .methods.neural.orda import OrDA as OrDA
 from .methods.neural.pal import PAL as PAL
 from .methods.rankers.linear import Linear as Linear
 from .methods.rankers.trees import Trees as Trees
+from .methods.sequence.method import Sequence as Sequence
 from .methods.tabular.estimator import Estimator as Estimator
 from .model.loading import load as load
 from .model.method import Method as Method

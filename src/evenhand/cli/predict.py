@@ -49,6 +49,13 @@ def recommend(
         list[str] | None,
         Option(metavar="ITEM", help="An item just picked, oldest first. It needs no user. Repeatable."),
     ] = None,
+    histories: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Rows of many visitors. Each gets a list from their own, which are not learned.",
+        ),
+    ] = None,
     include_seen: Annotated[
         bool, Option("--include-seen", help="Also offer what was rated or clicked.")
     ] = False,
@@ -75,6 +82,7 @@ def recommend(
         exclude=exclude,
         where=o.conditions(where),
         history=history or None,
+        histories=histories,
         include_seen=include_seen,
         context=dict(o.assignments(context, "--context")),
         explore=explore,

@@ -106,6 +106,21 @@ class WeightedCSR:
         """Of its values, or of others in their place."""
         return sums_by(self.index.owners, self.values if values is None else values, len(self))
 
+    def followed_by(self, later: WeightedCSR) -> WeightedCSR:
+        """Each row, continued by the same row of `later`."""
+        if not len(self.items):
+            return later
+        places = self.starts[1:].repeat(np.diff(later.starts))
+        items = np.insert(self.items, places, later.items)
+        return WeightedCSR(self.starts + later.starts, items, np.insert(self.values, places, later.values))
+
+    def renumbered(self, new_codes: Ints) -> WeightedCSR:
+        """With each item under its new code, or left out if that is −1."""
+        items = new_codes[self.items]
+        kept = items >= 0
+        starts = np.append(0, np.cumsum(kept))[self.starts]
+        return WeightedCSR(starts, items[kept], self.values[kept])
+
     def scaled(self, by_row: Floats) -> WeightedCSR:
         return replace(self, values=self.values * by_row.astype(np.float32).repeat(np.diff(self.starts)))
 
@@ -115,6 +130,13 @@ def _entries(starts: Ints, rows: Ints) -> tuple[Ints, Ints]:
     counts = np.where(rows >= 0, starts[rows + 1] - starts[rows], 0)
     new = np.concatenate([[0], np.cumsum(counts)])
     return new, np.repeat(starts[rows] - new[:-1], counts) + np.arange(new[-1])
+
+
+def new_codes_of(old: Ints, count: int) -> Ints:
+    """For each of `count` codes, its place in `old`, or −1."""
+    codes = np.full(count, -1, np.int32)
+    codes[old[old >= 0]] = np.flatnonzero(old >= 0)
+    return codes
 
 
 def pair_keys(first: Ints, second: Ints) -> Ints:

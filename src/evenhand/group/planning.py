@@ -30,7 +30,7 @@ from evenhand.kernels.solver.grid import USERS
 from evenhand.model.model import Model
 from evenhand.model.newcomers import extended
 from evenhand.model.parts import check_k
-from evenhand.model.visitors import guest_queries
+from evenhand.model.visitors import Brought
 from evenhand.scoring.queries import Queries
 
 MOST_MEMBERS = 100
@@ -138,7 +138,7 @@ def _queries(model: Model, members: Sequence[Any], ratings: Log | Source | None)
         return model.queries(model.users.encode(list(members)))
     log = ratings if isinstance(ratings, Log) else model.read_log(ratings)
     note_source(log.provenance.audience)
-    return guest_queries(model, list(members), log)
+    return Brought.of(model, log).queries(model, list(members))
 
 
 def plan_many(

@@ -27,6 +27,7 @@ _USUAL = {
         "user userid uid userno useridx username customer customerid member memberid visitor visitorid "
         "reviewer reviewerid person personid clientid 用户 用户id 用户编号 成员",
         "userpseudoid accountid account rater viewer listener reader buyer u",
+        "sessionid session sessionkey visitid 会话 会话id",
     ),
     "item": (
         "item itemid iid itemno itemidx movie movieid film filmid video videoid product productid sku asin "

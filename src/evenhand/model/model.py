@@ -120,6 +120,7 @@ class Model(ModelParts):
         exclude: Source | Iterable[Any] | None = None,
         where: Mapping[str, Any] | None = None,
         history: Iterable[Any] | int | None = None,
+        histories: Log | Source | None = None,
         items: Source | None = None,
         include_seen: bool = False,
         context: Mapping[str, Any] | None = None,
@@ -139,6 +140,8 @@ class Model(ModelParts):
             exclude: Item ids to leave out, or a table of item and perhaps user.
             where: The wanted values of columns of the item table, such as {"genres": "Comedy", "price": "<20"}.
             history: Items just picked, oldest first. They inform the list and stay out of it. It needs no user.
+            histories: A table of user or session, item, and perhaps time and outcome. Each of its users gets a list
+                from those rows, which take the place of any stored ones. The model learns nothing from them.
             items: A table of features for items that the model has not met.
             include_seen: Also offer what the user has rated or clicked.
             context: Values for the log's own features, such as {"device": "phone"}.
@@ -155,6 +158,7 @@ class Model(ModelParts):
             exclude=exclude,
             where=where,
             history=history,
+            histories=histories,
             items=items,
             include_seen=include_seen,
             context=context,
@@ -176,6 +180,7 @@ class Model(ModelParts):
         exclude: Source | Iterable[Any] | None = None,
         where: Mapping[str, Any] | None = None,
         history: Iterable[Any] | int | None = None,
+        histories: Log | Source | None = None,
         items: Source | None = None,
         include_seen: bool = False,
         context: Mapping[str, Any] | None = None,
@@ -194,6 +199,7 @@ class Model(ModelParts):
             exclude=exclude,
             where=where,
             history=history,
+            histories=histories,
             include_seen=include_seen,
             context=context,
             popularity=popularity,

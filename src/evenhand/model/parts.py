@@ -147,6 +147,12 @@ class ModelParts:
         """New rows, read as the training log was."""
         return Reader(Roles(known=self.schema), feedback=self.schema.feedback, is_history=True).read(source)
 
+    def read_histories(self, source: Source) -> Log:
+        """The same, but a table with no outcome holds positives."""
+        log = Reader(Roles(known=self.schema), is_history=True).read(source)
+        is_read_alike = log.feedback == self.schema.feedback or not {"outcome", "event"} & log.columns.keys()
+        return log if is_read_alike else self.read_log(source)
+
     def read_pairs(self, source: Source, what: str, *, needs_user: bool = True) -> Pairs:
         schema = self.schema
         needs = ("user", "item") if needs_user and schema.has_users else ("item",)

@@ -26,7 +26,7 @@ from evenhand.model.filters import allowed_by
 from evenhand.model.newcomers import with_items_in
 from evenhand.model.parts import ModelParts, check_k
 from evenhand.model.stored_histories import outcome_of_a_pick
-from evenhand.model.visitors import visiting
+from evenhand.model.visitors import Brought, visiting
 from evenhand.rerank.floors import quotas, reserved
 from evenhand.rerank.popularity import POOL, against_popularity
 from evenhand.rerank.reranking import Reranking
@@ -55,6 +55,7 @@ class ListRequest:
     offered: Ints | None = None  # the model's items that anybody may be offered, if not all
     is_filtered: bool = False  # whether an item that the model does not know fails `where`
     history: Ints | None = None
+    histories: Brought | None = None
 
     @classmethod
     def of(
@@ -66,6 +67,7 @@ class ListRequest:
         exclude: Any = None,
         where: Mapping[str, Any] | None = None,
         history: Any = None,
+        histories: Any = None,
         include_seen: bool = False,
         context: Mapping[str, Any] | None = None,
         explore: float = 0.0,
@@ -99,6 +101,13 @@ class ListRequest:
         settings = Reranking(**model.about.reranking | reranking)
         rng = np.random.default_rng(seed) if explore else None
         allowed = _allowed(model, offered, excluded, where)
+        if history is not None and histories is not None:
+            raise InputError(
+                "Give a history, or histories for many, but not both. Add its items to the table."
+            )
+        brought = None if histories is None else Brought.read(model, histories)
+        if brought is not None:
+            _warn_if_histories_are_unused(model)
         visited = None if history is None else _known(model, history)
         return cls(
             model,
@@ -113,6 +122,7 @@ class ListRequest:
             allowed,
             bool(where),
             visited,
+            brought,
         )
 
     def batches(self, users: Any) -> Iterator[pl.DataFrame]:
@@ -125,6 +135,9 @@ class ListRequest:
             ids, codes = id_column("user", given), model.user_codes(given)
         elif self.history is not None:
             ids, codes = pl.Series([VISITOR]), model.user_codes(["\0"])
+        elif self.histories is not None:
+            ids = self.histories.users.ids.alias("user")
+            codes = model.user_codes(ids)
         elif askers is not None:
             ids = askers.unique(maintain_order=True)
             codes = model.user_codes(ids)
@@ -149,7 +162,7 @@ class ListRequest:
     def lists(
         self, ids: pl.Series, codes: Ints, rng: np.random.Generator | None, searches: pl.Series | None = None
     ) -> pl.DataFrame:
-        queries = self._queries(codes)
+        queries = self._queries(ids, codes)
         found = self.found(ids, queries, rng, searches)
         row, code = found["row"], found["code"]
         rank = np.arange(1, len(row) + 1) - np.searchsorted(row, np.arange(len(ids)))[row]
@@ -176,7 +189,9 @@ class ListRequest:
         names = f"L{rng.bytes(6).hex()}-" + pl.Series(row).cast(pl.String)
         return frame.with_columns(list=names, propensity=found["propensity"], random=found["random"])
 
-    def _queries(self, codes: Ints) -> Queries:
+    def _queries(self, ids: pl.Series, codes: Ints) -> Queries:
+        if self.histories is not None:
+            return self.histories.queries(self.model, ids)
         if self.history is None:
             return self.model.queries(codes)
         user = np.arange(len(codes), dtype=np.int32).repeat(len(self.history))
@@ -252,16 +267,21 @@ class ListRequest:
         return self.candidates is not None and not self.candidates.is_plain
 
     def barred(self, ids: Ids, queries: Queries) -> CSRIndex:
-        barred = (
-            self.model.history.barred(np.full(len(queries), -1))
-            if self.include_seen
-            else self.model.had(queries)
-        )
+        barred = self._had(queries)
         if self.excluded is None or self.excluded.askers is None:
             return barred
         row, entry = self.excluded.paired_with(ids)
         item = self.excluded.codes[entry]
         return barred.merged(CSRIndex.of(row[item >= 0], item[item >= 0], len(ids)))
+
+    def _had(self, queries: Queries) -> CSRIndex:
+        history = self.model.history
+        if self.include_seen:
+            return history.barred(np.full(len(queries), -1))
+        if self.histories is None or queries.visits is None:
+            return self.model.had(queries)
+        stored = history.barred(np.where(queries.visits.replaces, -1, queries.users))
+        return stored.merged(queries.visits.had)
 
     @property
     def _depth(self) -> int:
@@ -369,6 +389,11 @@ def _known(model: ModelParts, history: Any) -> Ints:
     if unknown := [one for one, code in zip(ids, codes, strict=True) if code < 0]:
         message = f"The model does not know these items of the history: {listing(dict.fromkeys(unknown), 5)}."
         warnings.warn(message, DataWarning, 5)
-    if len(unknown) < len(ids) and (model.scorer.ignores_history or not model.schema.has_users):
-        warnings.warn(_HISTORY_UNUSED.format(method=model.about.method), DataWarning, 5)
+    if len(unknown) < len(ids):
+        _warn_if_histories_are_unused(model, stacklevel=6)
     return codes[codes >= 0]
+
+
+def _warn_if_histories_are_unused(model: ModelParts, stacklevel: int = 5) -> None:
+    if model.scorer.ignores_history or not model.schema.has_users:
+        warnings.warn(_HISTORY_UNUSED.format(method=model.about.method), DataWarning, stacklevel)

@@ -1,17 +1,23 @@
 """People who ask for a list and bring rows with them: a visitor's history, a guest's ratings, or clicks just now."""
 
-from dataclasses import replace
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from evenhand.arrays import Ints, Mask
-from evenhand.data.csr import CSRIndex
+from evenhand.data.csr import CSRIndex, among
 from evenhand.data.log import Log
 from evenhand.data.rows import Rows
+from evenhand.data.vocabulary import Vocabulary
+from evenhand.errors import InputError
+from evenhand.io.frames import Source
 from evenhand.model.parts import ModelParts
-from evenhand.model.updating.folding import rows_to_fold_in
+from evenhand.model.stored_histories import features_of_users, outcome_of_a_pick
+from evenhand.model.updating.folding import in_codes_of, rows_to_fold_in
 from evenhand.scoring.capabilities import FoldsIn, require
 from evenhand.scoring.histories import Visits
 from evenhand.scoring.queries import Queries, latest_of_each_item
@@ -37,24 +43,71 @@ def visiting(model: ModelParts, users: Ints, rows: Rows, replaces: Mask | None =
     return queries.with_visits(_visits(model, users, _rated_or_clicked(model, rows), news, replaces, had))
 
 
-def guest_queries(model: ModelParts, users: list[Any], log: Log) -> Queries:
-    """A query for each of these ids. Those who are in the log bring its rows in place of any stored ones."""
-    rows, aside = rows_to_fold_in(model, log)
-    require(model.scorer, FoldsIn)
-    codes = log.users.encode(users)
-    places = np.full(len(log.users), -1, np.int32)
-    places[codes[codes >= 0]] = np.flatnonzero(codes >= 0)
+@dataclass(frozen=True)
+class Brought:
+    """A log's rows, for lists alone: the model learns none of them. The items have the model's codes."""
 
-    def theirs(rows: Rows) -> Rows:
-        return replace(rows, user=places[rows.user]).take(places[rows.user] >= 0)
+    users: Vocabulary
+    rows: Rows
+    aside: Rows  # they only keep an item out of a list
+    picks: Rows  # the ratings and clicks, with their repeats
 
-    return as_guests(model, model.users.encode(users), theirs(rows), theirs(aside))
+    @classmethod
+    def of(cls, model: ModelParts, log: Log) -> Brought:
+        rows, aside = rows_to_fold_in(model, log)
+        require(model.scorer, FoldsIn)
+        if log.unmerged is None:
+            return cls(log.users, rows, aside, rows)
+        events = in_codes_of(model, log, log.unmerged.rows)
+        is_pick = (events.outcome > 0) & among(events.pair_keys(), np.sort(rows.pair_keys()))
+        return cls(log.users, rows, aside, events.take(is_pick))
+
+    @classmethod
+    def read(cls, model: ModelParts, source: Log | Source) -> Brought:
+        """A table with no outcome holds picks, whatever the model's own log held."""
+        if not model.schema.has_users:
+            raise InputError("This model's log had no users, so histories cannot inform its lists.")
+        log = source if isinstance(source, Log) else model.read_histories(source)
+        if log.anonymous:
+            raise InputError(
+                "The histories need a column that says whose each row is, named user or session_id."
+            )
+        if {"outcome", "event"} & log.columns.keys():
+            return cls.of(model, log)
+        return cls.of(model, log if model.schema.has_only_positives else _as_picks_of(model, log))
+
+    def queries(self, model: ModelParts, users: Any) -> Queries:
+        """A query for each of these ids. Those who have rows here bring them in place of any stored ones."""
+        codes = self.users.encode(users)
+
+        def theirs(index: CSRIndex, rows: Rows) -> Rows:
+            own = index.take(codes)
+            return replace(rows.take(own.items), user=own.owners)
+
+        rows, aside, picks = map(theirs, self._indexes, (self.rows, self.aside, self.picks))
+        return as_guests(model, model.users.encode(users), rows, aside, picks)
+
+    @cached_property
+    def _indexes(self) -> list[CSRIndex]:
+        """Where each user's rows are."""
+        parts = self.rows, self.aside, self.picks
+        return [CSRIndex.of(part.user, np.arange(len(part)), len(self.users)) for part in parts]
 
 
-def as_guests(model: ModelParts, users: Ints, rows: Rows, aside: Rows) -> Queries:
+def _as_picks_of(model: ModelParts, log: Log) -> Log:
+    def as_picks(rows: Rows) -> Rows:
+        return replace(rows, outcome=np.full(len(rows), outcome_of_a_pick(model.schema), np.float32))
+
+    unmerged = log.unmerged and replace(log.unmerged, rows=as_picks(log.unmerged.rows))
+    return replace(log, schema=model.schema, rows=as_picks(log.rows), unmerged=unmerged)
+
+
+def as_guests(model: ModelParts, users: Ints, rows: Rows, aside: Rows, picks: Rows | None = None) -> Queries:
     """As `visiting`, for a log's rows, which all count and keep their slots. Rows set `aside` only bar items."""
-    ordered = rows if rows.time is None else rows.take(np.argsort(rows.time, kind="stable"))
-    own = _rated_or_clicked(model, replace(ordered, context=None))
+    picks = rows if picks is None else picks
+    if picks.time is not None:
+        picks = picks.take(np.argsort(picks.time, kind="stable"))
+    own = _rated_or_clicked(model, replace(picks, context=None))
     barred = Rows.joined([own, aside])
     had = CSRIndex.of(barred.user, barred.item, len(users))
     replaces = np.bincount(rows.user, minlength=len(users)) > 0
@@ -71,7 +124,4 @@ def _visits(model: ModelParts, users: Ints, rows: Rows, news: Rows, replaces: Ma
     # Only a fresh start needs the features, and a stranger has none.
     if model.user_profiles is None or not (visits.is_fresh & (users >= 0)).any():
         return visits
-    codes = pl.Series(users)
-    return replace(
-        visits, features=model.user_profiles.frame.select(pl.all().gather(codes.set(codes < 0, None)))
-    )
+    return replace(visits, features=features_of_users(model.user_profiles, users))

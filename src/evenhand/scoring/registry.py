@@ -16,6 +16,7 @@ from evenhand.scoring.scorer import SCORERS, Scorer, State
 _SCORER_MODULES = {
     "factors": "methods.factor.scorer",
     "neighbours": "methods.neighbours.scorer",
+    "sequence": "methods.sequence.scorer",
     "liking and choice": "methods.compose.choice",
     "ranker": "methods.rankers.scorer",
     "two stages": "methods.compose.twostage",

@@ -15,7 +15,6 @@ from evenhand.model.prepared import PreparedLog
 from evenhand.rerank.reranking import Reranking
 from evenhand.scoring.batch import BatchScorer
 from evenhand.selection.choosing import Selection
-from evenhand.selection.entrants import NEIGHBOURS
 from evenhand.selection.lists import ListComparison, ListJudge
 from evenhand.selection.notes import notes_on_comparison
 from evenhand.selection.ordering import choice_models, merit_for
@@ -48,10 +47,10 @@ def conclude(
     picks = choice_models(selection, budget if reorders else 0)
     merit = None
     if picks is not None and reorders:
-        picking = refitted(picks, NEIGHBOURS, apart, is_final=True)
+        picking = refitted(picks, picks.chosen, apart, is_final=True)
         merit = merit_for(selection, picking, apart, choice)
         scorer = LikingAndChoice(scorer, picking, merit)
-        blueprint = replace(blueprint, choice=blueprint_of(picks, NEIGHBOURS))
+        blueprint = replace(blueprint, choice=blueprint_of(picks, picks.chosen))
     lists = ListJudge(selection, reranking, picks, merit).comparison(scorer, apart)
 
     model = _model(selection, scorer, blueprint, whole.log, apart.log)

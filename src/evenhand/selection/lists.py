@@ -23,7 +23,7 @@ from evenhand.rerank.reranking import Reranking
 from evenhand.scoring.batch import BatchScorer
 from evenhand.selection.choosing import MODEL, Selection
 from evenhand.selection.ensembles import Ensemble
-from evenhand.selection.entrants import NEIGHBOURS, POPULAR
+from evenhand.selection.entrants import POPULAR
 from evenhand.selection.ordering import reference_lifts
 from evenhand.selection.refitting import refitted
 from evenhand.selection.validation.base import K, Validation
@@ -171,7 +171,7 @@ class ListJudge:
     def _with_choice(self, liking: BatchScorer, fold: Fold) -> BatchScorer:
         if self.picks is None or self.merit is None:
             return liking
-        choice = refitted(self.picks, NEIGHBOURS, fold.train.with_random(None), is_final=False)
+        choice = refitted(self.picks, self.picks.chosen, fold.train.with_random(None), is_final=False)
         return LikingAndChoice(liking, choice, self.merit)
 
     def _of_logged_lists(self) -> ListComparison | None:
@@ -211,7 +211,9 @@ class ListJudge:
         """The chosen model is fitted once more, without the rows on which the model of picks was judged."""
         validation = picks.validation
         (fold,) = validation.folds
-        ranks = {label: picks.predictions[label] for label in (POPULAR, NEIGHBOURS)}
+        ranks = {
+            label: picks.predictions[label] for label in picks.entrants.by_label if label in picks.predictions
+        }
         train = fold.train.with_random(self.selection.validation.log.random)
         liking = self._refitted(self.selection.chosen, train)
         if self.merit is not None:

@@ -13,8 +13,9 @@ from evenhand.errors import InputError
 from evenhand.methods.compose.choice import LikingAndChoice, Merit
 from evenhand.methods.neighbours.neighbours import Neighbours
 from evenhand.methods.neighbours.popular import Popular
+from evenhand.methods.sequence.method import Sequence
 from evenhand.model.blueprint import Blueprint
-from evenhand.model.method import fitted_scorer
+from evenhand.model.method import Method, fitted_scorer
 from evenhand.model.model import Model
 from evenhand.model.prepared import PreparedLog
 from evenhand.model.stored_histories import LogQueries
@@ -73,8 +74,11 @@ def choice_models(selection: Selection, budget: float | None) -> Selection | Non
         return None
     given = selection.entrants.by_label[RIVAL].given()
     shared = {key: value for key, value in given.items() if key == "features"}
-    methods = {POPULAR: Popular(seed=seed), NEIGHBOURS: Neighbours(seed=seed, **shared)}
-    return choose(search(Entrants(methods, (NEIGHBOURS,)), validation, budget))
+    methods: dict[str, Method] = {NEIGHBOURS: Neighbours(seed=seed, **shared)}
+    if selection.entrants.is_auto and Sequence.suits(own.split.data):
+        methods[Sequence.name] = Sequence(seed=seed, **shared)
+    entrants = Entrants({POPULAR: Popular(seed=seed)} | methods, tuple(methods))
+    return choose(search(entrants, validation, budget))
 
 
 def merit_for(selection: Selection, choice: BatchScorer, data: PreparedLog, exponent: float | None) -> Merit:

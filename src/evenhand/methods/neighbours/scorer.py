@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints, sums_by
-from evenhand.data.csr import CSRIndex, WeightedCSR
+from evenhand.data.csr import CSRIndex, WeightedCSR, new_codes_of
 from evenhand.data.rows import Rows
 from evenhand.data.schema import Schema
 from evenhand.kernels.solver.grid import USERS, Side
@@ -81,7 +81,7 @@ class NeighbourScorer(SavedByFields, BatchScorer):
     def _visited(self, visits: Visits) -> WeightedCSR:
         """The picks of each visit's user, and then its own."""
         stored = self.picks.take(np.where(visits.is_fresh, -1, visits.users))
-        return _appended(stored, picks_among(visits.news, self.schema, len(visits)))
+        return stored.followed_by(picks_among(visits.news, self.schema, len(visits)))
 
     def _picks(self, queries: Queries) -> WeightedCSR:
         """Of each query, weighted by how recent they are."""
@@ -187,7 +187,7 @@ class NeighbourScorer(SavedByFields, BatchScorer):
         """The users' picks grow, and the items' popularity. The weights between items wait for the next refit."""
         fresh, old = picks_among(rows, self.schema, len(self.picks)), self.picks
         if side == USERS:
-            return replace(self, picks=_appended(old, fresh))
+            return replace(self, picks=old.followed_by(fresh))
         added = sums_by(fresh.items, fresh.values, len(self.shares)) / max(old.values.sum(), 1)
         added[self._unpicked] = 0  # until then, its features say more of a new item than a few picks do
         return replace(self, shares=(self.shares + added) / (1 + added.sum()))
@@ -207,8 +207,7 @@ class NeighbourScorer(SavedByFields, BatchScorer):
     def reindexed(self, side: Side, old: Ints, features: pl.DataFrame | None) -> Self:
         if side == USERS:
             return replace(self, picks=self.picks.take(old))
-        new_codes = np.full(len(self.shares), -1, np.int32)
-        new_codes[old[old >= 0]] = np.flatnonzero(old >= 0)
+        new_codes = new_codes_of(old, len(self.shares))
         weights = self.edges.weights
         picks = self.picks
         dropped_masses = self.dropped_masses
@@ -216,8 +215,8 @@ class NeighbourScorer(SavedByFields, BatchScorer):
             passed_on = weights.row_sums(np.maximum(weights.values, 0) * (new_codes[weights.items] < 0))
             dropped_masses = passed_on if dropped_masses is None else dropped_masses + passed_on
         if (new_codes != np.arange(len(new_codes))).any():
-            weights = _renumbered(weights, new_codes)
-            picks = _renumbered(picks, new_codes)
+            weights = weights.renumbered(new_codes)
+            picks = picks.renumbered(new_codes)
         dropped_shares = self.shares * (new_codes < 0)
         return replace(
             self,
@@ -230,26 +229,9 @@ class NeighbourScorer(SavedByFields, BatchScorer):
         )
 
 
-def _appended(old: WeightedCSR, fresh: WeightedCSR) -> WeightedCSR:
-    """Each row of `old`, followed by the same row of `fresh`."""
-    if not len(old.items):
-        return fresh
-    places = old.starts[1:].repeat(np.diff(fresh.starts))
-    items = np.insert(old.items, places, fresh.items)
-    return WeightedCSR(old.starts + fresh.starts, items, np.insert(old.values, places, fresh.values))
-
-
 def _taken(values: Floats, old: Ints) -> Floats:
     """With 0 for a new item."""
     return np.pad(values, (0, 1))[old]
-
-
-def _renumbered(matrix: WeightedCSR, new_codes: Ints) -> WeightedCSR:
-    """With each item under its new code, or left out if that is −1."""
-    items = new_codes[matrix.items]
-    kept = items >= 0
-    starts = np.append(0, np.cumsum(kept))[matrix.starts]
-    return WeightedCSR(starts, items[kept], matrix.values[kept])
 
 
 def _kept_positive(lifts: Floats) -> Floats:

@@ -41,13 +41,13 @@ def folded_in(model: AnyModel, log: Log, *, alone: bool) -> AnyModel:
 def rows_to_fold_in(model: ModelParts, log: Log) -> tuple[Rows, Rows]:
     """The log's rows, and those that it set aside. The items have the model's codes, and the users the log's."""
     check_rows(model, log)
-    rows = _in_codes(model, log, log.rows)
+    rows = in_codes_of(model, log, log.rows)
     if len(rows) < len(log):
         message = f"Left out {len(log) - len(rows):,} rows whose item the model does not know."
         warnings.warn(message, DataWarning, stacklevel=5)
     if model.schema.has_only_positives:  # a row that was shown and not clicked is no pick
         rows = rows.take(rows.outcome > 0)
-    return rows, _in_codes(model, log, log.passed_over or Rows.empty())
+    return rows, in_codes_of(model, log, log.passed_over or Rows.empty())
 
 
 def check_rows(model: ModelParts, log: Log) -> None:
@@ -64,7 +64,7 @@ def check_rows(model: ModelParts, log: Log) -> None:
         )
 
 
-def _in_codes(model: ModelParts, log: Log, rows: Rows) -> Rows:
+def in_codes_of(model: ModelParts, log: Log, rows: Rows) -> Rows:
     """Those of the log's rows whose item the model knows."""
     position = None
     if rows.position is not None and model.schema.slots:

@@ -10,10 +10,11 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints, Mask
-from evenhand.data.csr import CSRIndex
+from evenhand.data.csr import CSRIndex, among
 from evenhand.data.log import Log
 from evenhand.data.overlap import without_pairs
 from evenhand.data.rows import Rows, scrambled
+from evenhand.data.sessions import first_times, users_are_sessions
 from evenhand.data.splits import draws_by, last_period, linked_lists, split_draws
 from evenhand.evaluation.intervals import units_of
 from evenhand.model.history import seen_among
@@ -29,6 +30,7 @@ OUTER_FOLDS = 5  # each choice is made on four fifths of the held rows, so it is
 HELD_SHARE = 0.2  # where there is only one fold
 MOST_LATEST = 10  # of a user's rows: lists are for what comes next, not for the months after
 MOST_LISTED_USERS = 4000  # their lists tell apart recalls that differ by a few percent
+LEAST_SESSIONS = 50  # with fewer, each user's latest rows are better evidence
 # If leaving out all pairs of the sample keeps this share of the log, one fit can serve all its folds.
 LEAST_COMMON_SHARE = 0.8
 
@@ -37,6 +39,9 @@ LEAST_COMMON_SHARE = 0.8
 class Fold:
     train: PreparedLog
     test: Ints  # into the held rows
+    brought: Rows | None = (
+        None  # if whole sessions are held out, their rows before the held one, oldest first
+    )
 
     @cached_property
     def _trained(self) -> LogQueries:
@@ -50,13 +55,20 @@ class Fold:
     def barred(self) -> CSRIndex:
         """What a list made from this fold's training rows would leave out."""
         log = self.train.log
-        if not log.random:
-            return self.seen
-        return self.seen.merged(seen_among(log.random, log.schema, len(log.users)))
+        barred = self.seen
+        for rows in (log.random, self.brought):
+            if rows:
+                barred = barred.merged(seen_among(rows, log.schema, len(log.users)))
+        return barred
 
     def queries(self, users: Ints, context: pl.DataFrame | None = None) -> Queries:
         """These users, as a fit of the training rows knows them."""
-        return self._trained.of(users, context)
+        if self.brought is None:
+            return self._trained.of(users, context)
+        sessions, session = np.unique(users, return_inverse=True)
+        rows = self.brought.take(among(self.brought.user, sessions))
+        rows = replace(rows, user=np.searchsorted(sessions, rows.user).astype(np.int32))
+        return self._trained.bringing(sessions, rows).take(session).with_context(context)
 
 
 @dataclass(frozen=True)
@@ -120,6 +132,10 @@ def split_log(data: PreparedLog, seed: int, *, for_lists: bool) -> Split:
     log = data.log.local()
     if log.anonymous and (log.schema.features or (log.item_profiles and data.has_new_items)):
         return _split_by_item(data, seed)
+    if for_lists and not holds_out_new_items(data) and users_are_sessions(log.rows):
+        by_session = _split_by_session(data, seed)
+        if len(by_session.held) >= LEAST_SESSIONS:
+            return by_session
     is_held = _rows_like_new_ones(data, seed, for_lists=for_lists)
     if is_held is None and not for_lists:
         return _split_at_random(data, seed)
@@ -184,6 +200,23 @@ def _split_once(data: PreparedLog, is_held: Mask, seed: int) -> Split:
         if apart is not None and len(apart) >= len(rest) / 4:
             rest = apart
     return Split(data, held, [Fold(data.part(rest), np.arange(len(held)))], seed)
+
+
+def _split_by_session(data: PreparedLog, seed: int) -> Split:
+    """The latest sessions are held out whole. Each is asked for its last row, and brings the others as a visitor."""
+    log = data.log.local()
+    started = first_times(log.rows, len(log.users))
+    sessions = np.flatnonzero(log.user_counts > 1)
+    count = min(MOST_LISTED_USERS, int(HELD_SHARE * len(sessions)))
+    is_late = started >= np.sort(started[sessions])[-count] if count else np.zeros(len(started), bool)
+    rest = log.take(~is_late[log.rows.user])
+    late = log.rows.take((is_late & (log.user_counts > 1))[log.rows.user])
+    assert late.time is not None
+    late = late.take(np.lexsort((late.time, late.user)))
+    is_last = np.diff(late.user, append=-1) != 0
+    held = late.take(is_last & (len(rest) > 0))
+    brought = Rows(late.user, late.item, late.outcome, time=late.time).take(~is_last)
+    return Split(data, held, [Fold(data.part(rest), np.arange(len(held)), brought)], seed)
 
 
 def _split_at_random(data: PreparedLog, seed: int) -> Split:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,10 +10,13 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats, Ints
+from evenhand.errors import DataWarning
 from evenhand.evaluation.metric import Metric, Scored
 from evenhand.evaluation.toplists import ranks_in, ranks_in_table
 from evenhand.model.model import Model
 from evenhand.scoring.batch import BatchScorer, pool_depth
+from evenhand.scoring.capabilities import FoldsIn
+from evenhand.scoring.own_fold_in import answering_visits
 from evenhand.selection.validation.base import Scores, Validation
 from evenhand.selection.validation.folds import Fold
 
@@ -33,7 +37,13 @@ class RankingValidation(Validation):
         rows = self.held.take(fold.test)
         users = model.users.decode(self._users(fold))
         offered = None if self.offered is None else model.items.decode(self.offered)
-        lists = pl.concat(model.recommend_batches(users, self.metric.k, candidates=offered))
+        histories = None
+        if fold.brought is not None and model.scorer.offers(FoldsIn):
+            histories = replace(fold.train.log.local(), rows=fold.brought, unmerged=None, passed_over=None)
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # that a model ignores histories
+            lists = pl.concat(
+                model.recommend_batches(users, self.metric.k, candidates=offered, histories=histories)
+            )
         coded = {
             "user": model.users.encode(lists["user"]),
             "item": model.items.encode(lists["item"]),
@@ -50,7 +60,7 @@ class RankingValidation(Validation):
         items = np.full((len(lists), depth), -1, np.int32)
         items[row, place] = listed
         raw = np.full(items.shape, np.nan, np.float32)
-        raw[row, place] = scorer.raw(fold.queries(self._users(fold)).take(row), listed)
+        raw[row, place] = answering_visits(scorer).raw(fold.queries(self._users(fold)).take(row), listed)
         return Scores(self._ranks(items, fold), raw, items)
 
     def joined(self, by_fold: Sequence[Scores]) -> Scores:
@@ -90,7 +100,7 @@ class RankingValidation(Validation):
     def _lists(self, scorer: BatchScorer, fold: Fold, k: int) -> Ints:
         """The top k items of each user with held rows, padded with −1."""
         users = self._users(fold)
-        return scorer.top(fold.queries(users), k, self.offered, fold.barred.take(users))[0]
+        return answering_visits(scorer).top(fold.queries(users), k, self.offered, fold.barred.take(users))[0]
 
     def _ranks(self, lists: Ints, fold: Fold) -> Floats:
         return ranks_in_table(lists, self._list_in_fold(fold), self.held.item[fold.test])

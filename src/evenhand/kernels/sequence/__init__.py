@@ -1,0 +1,1 @@
+"""The inner loops of the sequence model: its training, and its scores and lists."""

@@ -1,0 +1,1 @@
+"""The next item, from the order of a user's latest picks."""
