@@ -19,6 +19,7 @@ SIGNALS = (
     "popularity",
     "recent popularity",
     "transitions",
+    "transitions from the last",
     "repeat",
     "repeat of the last",
     "repeat of the one before",
@@ -30,10 +31,15 @@ SIGNALS = (
 )
 COUNT = len(SIGNALS)
 DENSE = 3  # the signals that every item has
-FIRST_REPEAT = 4
+FIRST_REPEAT = 5
 FADING = 0.7  # of an item's transitions, for each step back in the history
 FAINT = 0.02  # a weight of transitions below this says little
 WINDOW = 10  # steps back from which transitions count
+# The columns of a near item's facts.
+FROM_ALL = 0
+FROM_LAST = 1
+STEPS_BACK = 2
+TIMES = 3
 
 
 class Items(NamedTuple):
@@ -53,7 +59,7 @@ class Asking(NamedTuple):
 
 @njit(inline="always")
 def _room(items: Items, asking: Asking) -> tuple[Ints, Ints, Floats]:
-    """Each item's place among the near ones, from 1; those items; and their transitions, steps back and times."""
+    """Each item's place among the near ones, from 1; those items; and their facts."""
     most = 0
     for row in range(len(asking.vectors)):
         history = asking.items[asking.starts[row] : asking.starts[row + 1]]
@@ -64,7 +70,7 @@ def _room(items: Items, asking: Asking) -> tuple[Ints, Ints, Floats]:
     return (
         np.zeros(len(items.vectors), np.int32),
         np.zeros(most + 1, np.int32),
-        np.zeros((most + 1, 3), np.float32),
+        np.zeros((most + 1, 4), np.float32),
     )
 
 
@@ -79,8 +85,8 @@ def _find_near(items: Items, asking: Asking, row: int, places: Ints, near: Ints,
             count += 1
             places[item] = count
             near[count] = item
-            facts[count, 1] = step
-        facts[places[item], 2] += 1
+            facts[count, STEPS_BACK] = step
+        facts[places[item], TIMES] += 1
     for step in range(min(len(history), WINDOW)):
         source = history[len(history) - 1 - step]
         fading = np.float32(FADING**step)
@@ -90,7 +96,8 @@ def _find_near(items: Items, asking: Asking, row: int, places: Ints, near: Ints,
                 count += 1
                 places[item] = count
                 near[count] = item
-            facts[places[item], 0] += fading * items.strengths[edge]
+            facts[places[item], FROM_ALL] += fading * items.strengths[edge]
+            facts[places[item], FROM_LAST] += (step == 0) * items.strengths[edge]
     return count
 
 
@@ -111,19 +118,20 @@ def _fill(
     signals[0] = similarity
     signals[1] = items.popularity[item, 0]
     signals[2] = items.popularity[item, 1]
-    signals[3] = np.log1p(facts[place, 0] / np.float32(FAINT))
-    if not facts[place, 2]:
+    signals[3] = np.log1p(facts[place, FROM_ALL] / np.float32(FAINT))
+    signals[4] = np.log1p(facts[place, FROM_LAST] / np.float32(FAINT)) if facts[place, FROM_LAST] else 0
+    if not facts[place, TIMES]:
         for signal in range(FIRST_REPEAT, COUNT):
             signals[signal] = 0
         return
-    signals[4] = 1
-    signals[5] = facts[place, 1] == 0
-    signals[6] = facts[place, 1] == 1
-    signals[7] = np.log1p(facts[place, 1])
-    signals[8] = np.log(facts[place, 2])
-    signals[9] = signals[0]
-    signals[10] = signals[3]
-    signals[11] = signals[1]
+    signals[5] = 1
+    signals[6] = facts[place, STEPS_BACK] == 0
+    signals[7] = facts[place, STEPS_BACK] == 1
+    signals[8] = np.log1p(facts[place, STEPS_BACK])
+    signals[9] = np.log(facts[place, TIMES])
+    signals[10] = signals[0]
+    signals[11] = signals[3]
+    signals[12] = signals[1]
 
 
 @njit(inline="always", fastmath=True)

@@ -36,7 +36,7 @@ class Sequence(Method):
         description="Passes over the log. By default from 2 to 10, and more for a small log.",
     )
     negatives: int = Field(default=512, ge=1, le=65_536, description="Items that each target is set against.")
-    temperature: float = Field(default=0.09, ge=0.05, le=1, description="What cosines are divided by.")
+    temperature: float = Field(default=0.1, ge=0.05, le=1, description="What cosines are divided by.")
     features: bool = Field(default=True, description="Judge items that nobody has picked by their features.")
 
     def fit_scorer(self, data: PreparedLog) -> BatchScorer:

@@ -20,7 +20,7 @@ REPEATS_IN_POOL = 30
 LONGEST_HISTORY = 1000
 NEWTON_STEPS = 8
 EXAMPLES_AT_ONCE = 256
-TRANSITIONS = SIGNALS.index("transitions")
+IS_OF_TRANSITIONS = np.array([signal.startswith("transitions") for signal in SIGNALS])
 
 
 def fitted_weights(
@@ -33,11 +33,13 @@ def fitted_weights(
     pools = threads().map(_pool, parts, logits, logits.shelf(None), examples, may_repeat)
     signals, is_pooled, is_target, weights = (np.concatenate(arrays) for arrays in zip(*pools, strict=True))
     is_free = np.ones(len(SIGNALS), bool)
-    fitted = _softmax_regression(signals, is_pooled, is_target, weights, is_free)
-    if fitted[TRANSITIONS] < 0:  # lists are exact only if transitions never count against an item
-        is_free[TRANSITIONS] = False
+    while True:
         fitted = _softmax_regression(signals, is_pooled, is_target, weights, is_free)
-    return fitted
+        # Lists are exact only if transitions never count against an item.
+        is_against = IS_OF_TRANSITIONS & (fitted < 0)
+        if not is_against.any():
+            return fitted
+        is_free &= ~is_against
 
 
 def _pool(
