@@ -21,7 +21,8 @@ def answers(model):
     )
     scores = [*model.score(pairs)["score"], *newcomer["score"], *model.recommend([0, 1], 3)["score"]]
     if model.scorer.kind in ("factors", "liking and choice"):
-        guest = model.fold_in({"user": ["guest"] * 2, "item": [1, 2], "rating": [1, 1]})
+        outcomes = {} if model.schema.has_only_positives else {"rating": [1, 1]}
+        guest = model.fold_in({"user": ["guest"] * 2, "item": [1, 2], **outcomes})
         scores += guest.uncertainty({"user": ["guest"], "item": [3]}).select("score", "deviation").row(0)
     return {"scores": scores, "items": model.recommend([0, 1], 3)["item"].to_list()}
 

@@ -71,7 +71,7 @@ def meaning(
         if suspect is not None:
             raise sentinel_question(own, suspect, first.where, "add" if roles.unrated else "pass")
     if known and may_be_empty and known.has_only_positives and threshold is None and not is_same_column:
-        _refuse_ratings_as_positives(first, name, own)
+        _refuse_ratings_as_positives(first, name)
     feedback = (
         feedback or first.feedback or ("impressions" if threshold is not None else _kind(own, name, first))
     )
@@ -99,9 +99,8 @@ def typical_count(counts: Floats) -> float:
     return median if median > PLAIN_COUNT else 1.0
 
 
-def _refuse_ratings_as_positives(first: Records, name: str, outcomes: Floats) -> None:
-    """A column of only 1s is the usual way to write positives, whatever its name."""
-    if _SCALE_NAME.search(name) and not _CLICK_NAME.search(name) and (outcomes != 1).any():
+def _refuse_ratings_as_positives(first: Records, name: str) -> None:
+    if _SCALE_NAME.search(name) and not _CLICK_NAME.search(name):
         raise InputError(
             f"The model holds positives, so every row of {first.where} would count as a like, whatever its "
             f"{first.columns['outcome']!r}. Give it the same outcome as its log had: keep only the rows that were "
