@@ -334,3 +334,71 @@ def test_updates_that_race_all_count(ratings, tmp_path):
     assert [racer.wait() for racer in racers] == [0, 0, 0]
     assert len(eh.load(model).training_log()) == len(eh.read(ratings)) + 15
     assert len(list(model.iterdir())) == files
+
+
+def day_of_searches(seed, *, has_users):
+    rng = np.random.default_rng(seed)
+    columns = {"search_id": np.arange(200).repeat(5), "position": np.tile(np.arange(1, 6), 200)}
+    columns |= {"user": rng.integers(50, size=200).repeat(5)} if has_users else {}
+    items = np.argsort(rng.random((200, 60)), axis=1)[:, :5]
+    return pl.DataFrame(columns | {"item": items.ravel(), "click": 1 * (rng.random(1000) < 0.2)})
+
+
+@pytest.mark.parametrize("overlap", [None, "replace"])
+@pytest.mark.parametrize("has_users", [True, False])
+@pytest.mark.parametrize("cuts", [[(0, 500), (0, 1000)], [(0, 1000), (0, 2000)], [(0, 700), (300, 1000)]])
+def test_exports_that_overlap_count_once_although_ids_restart(cuts, has_users, overlap):
+    first, *later = (day_of_searches(seed, has_users=has_users) for seed in range(3))
+    later = pl.concat(later)
+    model = eh.Popular().fit(first)
+    for start, stop in cuts:
+        model = model.update(later[start:stop], overlap=overlap)
+    assert_same(model, eh.read(pl.concat([first, later[:stop]])))
+    assert model.drift.total_rows == 1000 + stop
+
+
+@pytest.mark.parametrize("rows", [220, 150])
+def test_a_retry_takes_no_late_click_back(rows):
+    shown = pl.DataFrame({"user": np.arange(200) // 10, "item": np.arange(200) % 13, "event": "impression"})
+    clicks = shown.with_columns(event=pl.lit("click"))
+    events = pl.concat([shown, clicks[:20], clicks[100:110]]).with_columns(
+        time=START + pl.int_range(pl.len())
+    )
+    model = eh.Popular().fit(events[:220]).update(events[220:]).update(events[220 - rows : 220])
+    assert_same(model, eh.read(events))
+
+
+def test_a_retry_of_the_first_batch_takes_no_late_click_back():
+    first = day_of_searches(0, has_users=True)
+    late = first.filter(click=0)[:7].with_columns(click=1)
+    after = eh.Popular().fit(first).update(late).update(first).training_log()
+    assert (len(after), after.rows.outcome.sum()) == (1000, first["click"].sum() + 7)
+
+
+def test_a_retry_after_forgetting_counts_once():
+    log = random_log("positives", np.random.default_rng(2))
+    model = eh.Popular().fit(log[:500]).update(log[500:]).forget(users=[log["user"][-1]])
+    assert model.update(log[500:].filter(pl.col("user") != log["user"][-1])).drift.rows == 0
+
+
+@pytest.mark.parametrize("shifts", [(0, 1), (1, 0)])
+def test_slots_are_the_same_whether_they_start_at_0_or_1(shifts):
+    days = [day_of_searches(seed, has_users=True) for seed in range(2)]
+    first, second = (
+        day.with_columns(pl.col("position") - shift) for day, shift in zip(days, shifts, strict=True)
+    )
+    rows = eh.Popular().fit(first).update(second).training_log().rows
+    assert np.bincount(rows.position).tolist() == [400] * 5
+
+
+def test_thumbs_in_the_column_of_stars_are_asked_about(ratings):
+    thumbs = ratings[:100].with_columns(rating=pl.int_range(100) % 2)
+    with pytest.raises(eh.InputError, match="name that column click"):
+        eh.Popular().fit(ratings).update(thumbs)
+    assert eh.Popular().fit(ratings).update(thumbs.rename({"rating": "click"})).drift.rows == 100
+
+
+def test_an_id_in_other_letters_gets_a_warning():
+    model = eh.Popular().fit({"user": ["ann", "bob", "bob"], "item": [1, 1, 2]})
+    with pytest.warns(eh.DataWarning, match="only in case"):
+        model.update({"user": ["Ann"], "item": [2]})

@@ -22,6 +22,8 @@ LABELS = ("list", "time")
 LEAST_AGREEMENT = 0.9  # of the rows that could match; a second export may have lost or mended a few
 MOST_REPEATED = 0.5  # if more of the rows share their key with another, a key says little
 BEYOND_CHANCE = 10  # times the matches that chance would give
+FEW_LISTS = 2  # that may agree in full by chance, however rare that is
+MOST_DATES = 31  # more shared times than this are no mere dates, and prove an overlap whatever the clicks
 FEW_LOST_CLICKS = 5  # that users may have taken back
 
 
@@ -118,9 +120,14 @@ def _matches(known: Rows, given: Rows, labels: Sequence[str], by_outcome: bool) 
     new = _keyed(given, _may_share_a_label(given, given, labels), labels, roles)
     old = old.join(new, "label", "semi")
     new = new.join(old, "label", "semi")
-    pairs = new.join(old.drop("label"), ["key", "nth"], suffix="_known")
-    if pairs.is_empty() or not _are_beyond_chance(pairs, old, new, has_lists="list" in labels):
+    pairs = _paired(old, new)
+    if pairs.is_empty():
         return Matches.none()
+    times = np.unique(np.asarray(given.time)[pairs["row"]]) if "time" in labels else ()
+    if len(times) <= MOST_DATES and _lose_clicks(pairs):
+        return Matches.none()
+    if not _are_beyond_chance(pairs, old, new, has_lists="list" in labels):
+        pairs = _of_whole_lists(old, new) if "list" in labels else pairs.clear()
     return Matches(pairs["row"].to_numpy(), pairs["row_known"].to_numpy())
 
 
@@ -135,25 +142,68 @@ def _may_share_a_label(rows: Rows, others: Rows, labels: Sequence[str]) -> Ints:
 
 
 def _keyed(rows: Rows, which: Ints, labels: Sequence[str], roles: Sequence[str]) -> pl.DataFrame:
-    """Rows with one key are numbered, clicks first, so that each is matched at most once and with its like."""
     columns = {role: getattr(rows, role)[which] for role in ("user", "item", "outcome", *roles)}
     some = Rows(**columns)
     label: Ints = np.zeros(len(some), np.uint64)
     for role in labels:
         label = scrambled(label ^ _bits(columns[role]))
     key = row_hashes(some, *(columns[role] for role in roles))
-    frame = pl.DataFrame({"row": which, "label": label, "key": key, "outcome": some.outcome})
-    frame = frame.sort("outcome", descending=True, maintain_order=True)
-    return frame.with_columns(nth=pl.int_range(pl.len()).over("key"))
+    content = row_hashes(some, *(columns[role] for role in roles if role not in labels))
+    return pl.DataFrame(
+        {"row": which, "label": label, "key": key, "content": content, "outcome": some.outcome}
+    )
+
+
+def _paired(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """Each row is matched at most once, and if possible with one that has the same outcome."""
+    found = []
+    for columns in (["key", "outcome"], ["key"]):
+        nth = pl.int_range(pl.len()).over(columns)
+        known = old.select(*columns, nth=nth, row_known="row", outcome_known="outcome")
+        pairs = new.with_columns(nth=nth).join(known, [*columns, "nth"])
+        found.append(pairs)
+        old = old.join(pairs, left_on="row", right_on="row_known", how="anti")
+        new = new.join(pairs, "row", "anti")
+    return pl.concat(found)
+
+
+def _lose_clicks(pairs: pl.DataFrame) -> bool:
+    """If so, the same lists were shown again, to other people."""
+    clicked = pairs.filter(pl.col("outcome_known") > 0)
+    return int((clicked["outcome"] <= 0).sum()) > max(FEW_LOST_CLICKS, len(clicked) / 2)
+
+
+def _of_whole_lists(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """Where ids restart, only some of the lists under an id may be given again. These are the pairs of those.
+
+    There are none unless far more lists agree than would if the ids were shuffled.
+    """
+    old = _in_runs(old)
+    new = _in_runs(new)
+    twins = new.join(old.unique(["run", "key"]), "key", suffix="_known")
+    links = twins.group_by("run", "run_known").agg(
+        matched=pl.len(), possible=pl.min_horizontal("length", "length_known").first()
+    )
+    links = links.filter(pl.col("matched") >= LEAST_AGREEMENT * pl.col("possible"))
+    links = links.sort("matched", "run_known", descending=True).unique("run", keep="first")
+    alike = old.group_by("content").len("old").join(new.group_by("content").len("new"), "content")
+    collisions = float(np.dot(alike["old"].cast(pl.Float64), alike["new"].cast(pl.Float64)))
+    by_chance = (collisions - links["matched"].sum()) / old["label"].n_unique()
+    if len(links) <= FEW_LISTS or links["matched"].sum() < BEYOND_CHANCE * by_chance:
+        links = links.clear()
+    new = new.join(links, "run").sort("row").with_columns(key=pl.struct("key", run="run_known").hash())
+    return _paired(old.with_columns(key=pl.struct("key", "run").hash()), new)
+
+
+def _in_runs(rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows of one list stand together, so a run of rows with one label is one list."""
+    is_first = (pl.col("row").diff() != 1) | (pl.col("label") != pl.col("label").shift())
+    rows = rows.sort("row").with_columns(run=is_first.fill_null(True).cum_sum())
+    return rows.with_columns(length=pl.len().over("run"))
 
 
 def _are_beyond_chance(pairs: pl.DataFrame, old: pl.DataFrame, new: pl.DataFrame, *, has_lists: bool) -> bool:
     """Whether the matched `pairs` are rows given again. `old` and `new` are all rows of the labels that both have."""
-    clicked = pairs.filter(pl.col("outcome_known") > 0)
-    lost_clicks = int((clicked["outcome"] <= 0).sum())
-    if lost_clicks > max(FEW_LOST_CLICKS, len(clicked) / 2):
-        return False  # the same lists were shown again, to other people
-
     # How often a key repeats among the old rows is also the chance that a new row hits one (Good and Turing).
     chance = (int(old["key"].is_duplicated().sum()) + 1) / (len(old) + 1)
     if not has_lists and len(pairs) >= BEYOND_CHANCE * chance * len(new):

@@ -188,7 +188,7 @@ class Reader:
             item_profiles=item_profiles,
             social=links.graph(users) if links else None,
             lists=Vocabulary.of(lists) if lists else None,
-            notes=(*notes, *_lookalikes("user", users), *_lookalikes("item", items)),
+            notes=(*notes, *lookalikes("user", users), *lookalikes("item", items)),
             kind=first.kind,
             provenance=Provenance(audience=noted_audience()),
         )
@@ -249,7 +249,7 @@ def _with_scale_of_latest(log: AnyLog) -> AnyLog:
     return replace(log, schema=log.schema.with_scale_of([*ends, *sampled]))
 
 
-def _lookalikes(role: str, ids: Vocabulary) -> list[str]:
+def lookalikes(role: str, ids: Vocabulary) -> list[str]:
     """Typed names, unlike generated keys, may be one id written two ways."""
     if len(ids) > MOST_TYPED_IDS:
         return []

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel
 
+from evenhand.errors import counted
+
 MOST_GROWTH = 0.5  # of the rows, since the settings were chosen
 MOST_NEW_ITEMS = 0.25  # of a batch's rows
 MOST_SHIFT = 0.25  # of the level, in deviations of the outcome; for clicks, as a share of their rate
@@ -12,6 +14,7 @@ LEAST_ROWS = 200  # a smaller batch says too little
 class Drift(BaseModel, frozen=True):
     rows: int  # that were new
     repeats: int  # that the model had already
+    total_rows: int = 0  # of their kind, that it now holds
     refitted: bool = False  # whether it was fitted again from scratch, rather than moved in place
     new_users: float = 0.0  # the share of the rows whose user it had not met
     new_items: float = 0.0
@@ -51,11 +54,13 @@ class Drift(BaseModel, frozen=True):
         if self.rows:
             sentences = self._rows_in_words()
         elif self.repeats:
-            sentences = [f"The model already had all {self.repeats:,} rows."]
+            sentences = [f"The model already had all of the {counted(self.repeats, 'row')}, or later ones."]
         else:
             sentences = ["There were no new rows."]
+        if self.rows and self.total_rows:
+            sentences.append(f"The model now holds {self.total_rows:,} such rows.")
         if self.random_rows:
-            sentences.append(f"Added {self.random_rows:,} rows to the random sample.")
+            sentences.append(f"Added {counted(self.random_rows, 'row')} to the random sample.")
         if self.reasons:
             sentences.append(f"A full fit is due: {'; '.join(self.reasons)}.")
         elif self.rows:
@@ -63,10 +68,9 @@ class Drift(BaseModel, frozen=True):
         return " ".join(sentences)
 
     def _rows_in_words(self) -> list[str]:
+        passed_over = f", and passed over {self.repeats:,} that the model had" if self.repeats else ""
         sentences = [
-            f"Added {self.rows:,} rows"
-            + f", and passed over {self.repeats:,} that the model had" * bool(self.repeats)
-            + ".",
+            f"Added or changed {counted(self.rows, 'row')}{passed_over}.",
             f"{self.new_users:.0%} are of new users, and {self.new_items:.0%} of new items.",
         ]
         if self.level is not None:

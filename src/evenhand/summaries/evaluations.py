@@ -6,6 +6,8 @@ from evenhand.evaluation.results import Estimate, Evaluation
 from evenhand.summaries.summary import Summary
 from evenhand.summaries.terms import metric_in_words, rows_in_words
 
+MOST_UNSUPPORTED = 0.05  # of a policy, if its test is to be called fair
+
 
 def of_evaluation(result: Evaluation) -> Summary:
     source = result.provenance
@@ -33,6 +35,12 @@ def _trust_and_next_step(result: Evaluation, best: Estimate) -> tuple[str, str, 
     if result.protocol.get("has_judgements"):
         return f"{reach}, going by these judgements, which say nothing of results that nobody judged.", "", ""
     grounds = f"{reach}, going by {rows_in_words(best.source, best.evidence)}"
+    if (result.unsupported_share or 0) > MOST_UNSUPPORTED:
+        return (
+            f"{grounds}, but the log never showed {result.unsupported_share:.0%} of the policy's picks in their slots.",
+            "Explore for longer, so that the log shows those too, and then evaluate again.",
+            "",
+        )
     if best.source == "random sample" or best.evidence == "logged propensities":
         return (
             f"{grounds}, which is a fair test.",

@@ -57,7 +57,9 @@ def in_codes_of(model: ModelParts, batch: Log, schema: Schema) -> Record:
     else:
         columns = {role: name for role, name in columns.items() if role != "user"}
     return Record(
-        batch.schema.changed(columns=columns, slots=_written_slots(batch, schema)),
+        batch.schema.changed(
+            columns=columns, slots=_written_slots(batch, schema, len(model.required_record().rows))
+        ),
         recoded(own.rows),
         own.random and recoded(own.random),
         own.lists,
@@ -65,10 +67,14 @@ def in_codes_of(model: ModelParts, batch: Log, schema: Schema) -> Record:
     )
 
 
-def _written_slots(batch: Log, schema: Schema) -> tuple[int, ...]:
+def _written_slots(batch: Log, schema: Schema, known_rows: int) -> tuple[int, ...]:
     """The batch's slots, numbered as the record's are. Our own lists count from 1, whatever the first log did."""
     slots = batch.schema.slots
-    if not (slots and schema.slots and schema.slots[0] == 0 and slots[0] == 1):
+    if not slots or not schema.slots:
+        return slots
+    if (schema.slots[0], slots[0]) == (1, 0) and known_rows >= LEAST_ROWS_WITH_TOP:
+        return tuple(slot + 1 for slot in slots)
+    if (schema.slots[0], slots[0]) != (0, 1):
         return slots
     is_like_log = batch.columns.get("position") == schema.columns.get("position")
     if is_like_log and len(batch) < LEAST_ROWS_WITH_TOP and not has_own_lists(batch):

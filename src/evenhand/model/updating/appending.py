@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Ints, Mask
+from evenhand.arrays import Floats, Ints, Mask
 from evenhand.data.csr import among, pair_keys
 from evenhand.data.matching import holds_all_of, row_hashes, rows_of_pairs, same_events, shared_labels
 from evenhand.data.repeats import without_repeats
@@ -46,7 +46,7 @@ def appended(record: Record, batch: Record, overlap: Overlap | None = None) -> A
     if mark is None:
         return _with_ratings(record, batch.rows)
     change = _with_events(record, batch, overlap)
-    hashes = (*record.batch_hashes, mark)
+    hashes = (*change.record.batch_hashes, mark)
     return replace(change, record=replace(change.record, batch_hashes=hashes))
 
 
@@ -63,9 +63,27 @@ def _batch_hash(rows: Rows, lists: Vocabulary | None, like: Rows) -> int:
 def _has_batch(record: Record, rows: Rows, mark: int) -> bool:
     if mark in record.batch_hashes:
         return True
-    if len(rows) != record.first_batch or len(rows) > len(record.rows):
+    total = len(record.rows)
+    if len(rows) > total:
         return False
-    return mark == _batch_hash(record.rows.take(np.arange(len(rows))), record.lists, like=rows)
+    # The last batch has no hash of its own if some of its rows have been forgotten.
+    starts = {0: record.first_batch, total - len(rows): record.last_batch}
+    batches = [np.arange(start, start + size) for start, size in starts.items() if size == len(rows)]
+    return any(mark == _batch_hash(record.rows.take(own), record.lists, like=rows) for own in batches)
+
+
+def _with_outcomes(record: Record, which: Ints, outcomes: Floats) -> Record:
+    """The first batch is known by its rows, so its hash is taken before any of those changes."""
+    rows = record.rows
+    if not len(which):
+        return record
+    if which.min() < record.first_batch <= len(rows):
+        first = rows.take(np.arange(record.first_batch))
+        hashes = (*record.batch_hashes, _batch_hash(first, record.lists, like=first))
+        record = replace(record, first_batch=0, batch_hashes=hashes)
+    outcome = rows.outcome.copy()
+    outcome[which] = outcomes
+    return replace(record, rows=replace(rows, outcome=outcome))
 
 
 def _with_ratings(record: Record, given: Rows) -> Appended:
@@ -93,27 +111,28 @@ def _has_outcome(known: Rows, given: Rows) -> Mask:
 
 
 def _with_events(record: Record, batch: Record, overlap: Overlap | None) -> Appended:
-    known = record.rows
     given = batch.rows
+    rows_before = len(record.rows)
     if overlap == "replace":
-        known = _without(known, rows_of_pairs(known, given))
-    elif overlap is None and not shared_labels(known, given):
+        record = replace(record, rows=_without(record.rows, rows_of_pairs(record.rows, given)))
+    elif overlap is None and not shared_labels(record.rows, given):
         _ask_if_grown(record, given)
 
-    matches = same_events(known, given, by_outcome=record.schema.has_only_positives)
+    matches = same_events(record.rows, given, by_outcome=record.schema.has_only_positives)
     # If two rows are the same impression, keep the later outcome: a click may come late.
-    is_changed = known.outcome[matches.known] != given.outcome[matches.given]
+    later = given.outcome[matches.given]
+    if record.schema.events:  # a showing is an event of its own, and takes no click back
+        later = np.maximum(later, record.rows.outcome[matches.known])
+    is_changed = record.rows.outcome[matches.known] != later
     changed = matches.known[is_changed]
-    if len(changed):
-        outcome = known.outcome.copy()
-        outcome[changed] = given.outcome[matches.given[is_changed]]
-        known = replace(known, outcome=outcome)
+    record = _with_outcomes(record, changed, later[is_changed])
+    known = record.rows
 
     is_repeat = matches.among(len(given)) | _is_in_sums(record, given)
     record, batch = with_lists_of_its_own(record, replace(batch, rows=given.take(~is_repeat)))
     rows = joined(known, batch.rows)
     new = np.append(changed, np.arange(len(known), len(rows)))
-    replaced = len(record.rows) - len(known)
+    replaced = rows_before - len(known)
     record = replace(record, rows=rows, last_batch=len(batch.rows) or record.last_batch)
     return Appended(record, new, len(given) - len(new), replaced)
 
@@ -214,9 +233,7 @@ def with_late_actions(change: Appended, actions: Rows) -> tuple[Appended, int]:
     weight = rows.outcome[shown] + drawn["weight"].to_numpy()
     is_click = (weight > 0) & ((weight >= (record.schema.threshold or 0)) | (rows.outcome[shown] > 0))
     changed = shown[is_click != (rows.outcome[shown] > 0)]
-    outcome = rows.outcome.copy()
-    outcome[shown] = is_click
-    record = replace(record, rows=replace(rows, outcome=outcome))
+    record = _with_outcomes(record, shown, is_click)
     unmatched = found["row"].null_count()
     repeats = change.repeats + len(shown) - len(changed)
     return replace(change, record=record, new=np.union1d(change.new, changed), repeats=repeats), unmatched

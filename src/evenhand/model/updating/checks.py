@@ -46,6 +46,14 @@ def _check_columns(model: ModelParts, batch: Log) -> None:
             f"The model holds {schema.feedback}, and the new rows hold {batch.feedback}. Give them the same outcome "
             "as its log had, or the clicks on its lists."
         )
+    name = schema.columns.get("outcome")
+    is_only_ratings = batch.columns.get("outcome") == name and not {"position", "list"} & batch.columns.keys()
+    if schema.has_ratings and batch.schema.has_impressions and is_only_ratings:
+        low, high = schema.scale
+        raise InputError(
+            f"The model's ratings run from {low:g} to {high:g}, and the new rows have only 0 and 1 in {name!r}. Give "
+            "them on the model's scale. If they are clicks on its lists, name that column click."
+        )
     # The service writes a column only if some request gave it, so there a missing one is truly unknown.
     if has_own_lists(batch):
         return

@@ -9,10 +9,12 @@ from typing import get_args
 import numpy as np
 
 from evenhand.data.log import Log
+from evenhand.data.matching import shared_labels
 from evenhand.data.repeats import without_repeats
 from evenhand.data.rows import Rows
 from evenhand.errors import DataWarning, unknown_name
 from evenhand.io.outcomes import stray_ratings
+from evenhand.io.reader import lookalikes
 from evenhand.io.records import stray_actions_note
 from evenhand.kernels.solver.grid import ITEMS, USERS
 from evenhand.model.drift import Drift
@@ -34,10 +36,14 @@ def updated(model: AnyModel, batch: Log, overlap: Overlap | None = None) -> AnyM
     old = model.collected if are_clicks else own
     check_batch(model, old, batch)
 
+    before = model
     model = _with_ids_of(model, batch)
+    _warn_of_lookalikes(before, model)
     given = in_codes_of(model, batch, model.schema if old is None else old.schema)
     if old is None:  # what is collected later has the same columns
         old = Record(given.schema, given.rows.take(np.arange(0)), lists=given.lists)
+    if old.schema.has_impressions and shared_labels(old.rows, given.rows):
+        overlap = None  # their lists or times say which are the same, and a pair's other showings stay
     change = _with_actions(model, appended(old, given, overlap), batch)
     new = _lessons(change)
     drift = measured(model, old, new, _counts(model, old, change), is_collected=are_clicks)
@@ -65,6 +71,12 @@ def _with_ids_of(model: AnyModel, batch: Log) -> AnyModel:
         profiles = batch.user_profiles and batch.user_profiles.take(batch.users.encode(users.ids))
         model = with_side(model, USERS, users, profiles)
     return with_side(model, ITEMS, batch.items, batch.item_profiles)
+
+
+def _warn_of_lookalikes(before: ModelParts, after: ModelParts) -> None:
+    for role, old, new in (("user", before.users, after.users), ("item", before.items, after.items)):
+        if len(new) > len(old) and lookalikes(role, new) != lookalikes(role, old):
+            _warn(lookalikes(role, new))
 
 
 def _with_actions(model: ModelParts, change: Appended, batch: Log) -> Appended:
@@ -97,6 +109,7 @@ def _counts(model: ModelParts, old: Record, change: Appended) -> Drift:
     return Drift(
         rows=len(change.new) - replaced,
         repeats=change.repeats + replaced,
+        total_rows=len(change.record.rows),
         random_rows=len(change.record.random or ()) - len(old.random or ()),
         first_errors=last.first_errors if last else {},
     )
