@@ -87,6 +87,7 @@ def options():
         "Factors of ratings": (eh.Naive(factors=32), {"rating": rating}),
         "Factors of positives": (eh.WMF(factors=32, iterations=3), {}),
         "Neighbours": (eh.Neighbours(), {}),
+        "Sequence": (eh.Sequence(epochs=1), {}),
     }
     rows = []
     for name, (method, outcome) in methods.items():

@@ -43,6 +43,7 @@ def models():
         "wmf": eh.WMF(factors=2).fit(rated.tables["log"].select("user", "item")),
         "auto": eh.fit(rated.tables["log"], factors=2).model,
         "neighbours": eh.Neighbours(weights="ease", neighbours=5, half_life=3).fit(rated.log()),
+        "sequence": eh.Sequence(factors=4).fit(rated.log()),
         "updated": eh.Naive(factors=2).fit(rated.log()).update(shown["log"]),
         "trees": eh.Trees().fit(clicks),
         "linear": eh.Linear().fit(clicks),

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 ANYONE = "anyone"  # the one user of a log with no user column
+MANY_REPEATS = 0.1
 SUBSAMPLE_ROWS = 500_000  # enough to fit a table of a few hundred cells to within a few percent
 
 
@@ -107,6 +108,15 @@ class BaseLog(ABC):
     @property
     def anonymous(self) -> bool:
         return not self.schema.has_users
+
+    @property
+    def repeated_share(self) -> float:
+        """Of the positives, as they were read, that repeat an item of their user's."""
+        return 0.0
+
+    @property
+    def has_many_repeats(self) -> bool:
+        return self.repeated_share >= MANY_REPEATS
 
     @property
     def sample_has_only_positives(self) -> bool:
@@ -209,6 +219,12 @@ class Log(BaseLog):
         thinned = self.rows.thinned(SUBSAMPLE_ROWS / len(self))
         # Thinning keeps or drops a pair's repeats together, which fails if there are only a few pairs.
         return thinned if len(thinned) > SUBSAMPLE_ROWS / 2 or len(self) <= SUBSAMPLE_ROWS else self.rows
+
+    @property
+    def repeated_share(self) -> float:
+        if self.unmerged is None or self.anonymous:
+            return 0.0
+        return 1 - self.unmerged.merged_count / max(int(np.count_nonzero(self.unmerged.rows.outcome > 0)), 1)
 
     def each_part(self, work: Callable[[Rows], Result]) -> list[Result]:
         return [work(self.rows)]

@@ -44,6 +44,7 @@ class Method(Settings):
     is_costly: ClassVar[bool] = False  # if so, on impressions `auto` tries it after all the others
     trials_in_auto: ClassVar[int] = 100  # the most settings that `auto` tries
     averaged_unasked: ClassVar[bool] = True  # whether it joins averages without being listed by the caller
+    needs_hedge: ClassVar[bool] = True  # whether, where it leads on a biased log, a smooth model gets a share
 
     seed: int = Field(default=0, ge=0, lt=2**32, description="For whatever the fit draws at random.")
     calibrate: bool = Field(
@@ -80,6 +81,10 @@ class Method(Settings):
 
     def is_smooth(self) -> bool:
         """Whether it is too smooth to learn much of how the log was collected. If so, `auto` hedges lists with it."""
+        return False
+
+    def is_preferred(self, log: BaseLog) -> bool:
+        """Whether it has a merit on this log that the metric cannot see. If so, only a clear gain replaces it."""
         return False
 
     def check(self, data: PreparedLog) -> None:

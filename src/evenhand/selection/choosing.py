@@ -87,6 +87,8 @@ def choose(search: Search, *, is_large: bool = False) -> Selection:
     # With no unbiased rows, the best lists on the log are mixed with those of a smooth model.
     smooth = [trial for trial in members if trial.method.is_smooth()]
     is_hedged = bool(smooth) and mixer.hedges and entrants.is_auto and validation.evidence == "biased log"
+    leader = min(search.trials, key=lambda trial: validation.cost(trial.tally))
+    is_hedged = is_hedged and leader.method.needs_hedge
     if is_hedged:
         rules[AVERAGE] = hedged(rules[AVERAGE], smooth, validation, mixer)
 
@@ -94,7 +96,16 @@ def choose(search: Search, *, is_large: bool = False) -> Selection:
     shown = sorted(rules, key=lambda label: label == POPULAR and label not in eligible)
     tallies = {label: validation.tally(predictions[label]) for label in shown}
 
+    preferred = [label for label in eligible if label != AVERAGE and _is_preferred(label, search)]
+
     def winner(rows: Mask) -> str:
+        best = best_of(rows)
+        for label in preferred:
+            if not validation.beats(tallies[best], tallies[label], CLEARLY, rows):
+                return label
+        return best
+
+    def best_of(rows: Mask) -> str:
         if is_hedged:
             # The average is close to the best by construction, but it must be better than no model.
             return min((POPULAR, AVERAGE), key=lambda label: validation.cost(tallies[label], rows))
@@ -117,6 +128,10 @@ def choose(search: Search, *, is_large: bool = False) -> Selection:
         is_large=is_large,
         notes=search.notes,
     )
+
+
+def _is_preferred(label: str, search: Search) -> bool:
+    return search.entrants.is_auto and search.entrants.by_label[label].is_preferred(search.validation.log)
 
 
 def _winner(tallies: Mapping[str, Tally], eligible: list[str], search: Search, rows: Mask) -> str:

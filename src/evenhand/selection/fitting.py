@@ -16,6 +16,7 @@ from evenhand.io.frames import Source
 from evenhand.io.reading import as_any_log
 from evenhand.methods.factor.naive import Naive
 from evenhand.methods.neighbours.neighbours import Neighbours
+from evenhand.methods.sequence.method import Sequence
 from evenhand.model.method import plain_fit, refuse_no_clicks
 from evenhand.model.prepared import PreparedLog
 from evenhand.rerank.reranking import Reranking
@@ -24,6 +25,7 @@ from evenhand.selection.concluding import conclude
 from evenhand.selection.entrants import NEIGHBOURS, Entrants, MethodChoice
 from evenhand.selection.notes import notes_on_row_features
 from evenhand.selection.ordering import given_choice, with_plain_choice
+from evenhand.selection.reach import note_on_long_tail, note_on_repeats
 from evenhand.selection.searching import search
 from evenhand.selection.study import Candidate, Study
 from evenhand.selection.validation.base import Validation
@@ -99,9 +101,21 @@ def fit_with(
     audited = auditable(log) if tune else None
     model = study.model.reranked(**reranking.given())
     curve = whole.fitted_curve
+    notes = [*study.notes, *note_on_repeats(log)]
     if curve and curve.smoothing:
-        study = replace(study, notes=(*study.notes, curve.smoothing))
-    return replace(study, model=model, audited=audited, curve=curve)
+        notes.append(curve.smoothing)
+    if tune and _tried_the_order(study):
+        notes += note_on_long_tail(model, log)
+    return replace(study, model=model, audited=audited, curve=curve, notes=tuple(notes))
+
+
+def _tried_the_order(study: Study) -> bool:
+    """Whether the sequence method was compared, by itself or as the model of what people pick."""
+    labels = [
+        *(candidate.method for candidate in study.candidates),
+        *(study.lists.figures if study.lists else ()),
+    ]
+    return Sequence.name in labels
 
 
 def _uncompared(data: PreparedLog, entrants: Entrants, choice: float | None, why: str) -> Study:

@@ -19,6 +19,7 @@ METHODS = {
     "popular": "the most popular items",
     "average": "a blend of several models",
     "neighbours": "a model of which items are picked together",
+    "sequence": "a model of what is picked next",
     "wmf": "a model of tastes, learned from what people did and did not pick",
     "ips": "a model that gives more weight to rows of a kind that is seldom logged",
     "dr": "a model that guesses the missing rows, and corrects those guesses by the log",

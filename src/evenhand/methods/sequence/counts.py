@@ -13,7 +13,7 @@ from evenhand.scoring.histories import Histories
 
 REACH = 10  # picks further apart do not count together
 FADING = 0.75  # for each pick that lies between two
-BACKWARDS = 0.5  # of a later item's weight, for an item that came earlier
+BACKWARDS = 0.1  # of a later item's weight, for an item that came earlier
 FOLLOWERS = 100  # kept for each item
 PRIOR_PICKS = 2  # added to each item's, so that one chance pairing is no strong tie
 HALF_LIFE = 0.05  # of a recent pick, as a share of all picks

@@ -102,7 +102,7 @@ class Trainer:
         self.examples = examples
         self.items = for_kernel(examples.histories.items, np.int32)
         self.rng = np.random.default_rng(seed)
-        self.negatives = min(negatives, 2 * np.count_nonzero(counts))
+        self.negatives = min(negatives, 2 * int(np.count_nonzero(counts)))
         chances = chances_of_negatives(counts)
         self.cumulative = np.cumsum(chances)
         # No cosine is above 1, so with this shift no logit is large enough to overflow.

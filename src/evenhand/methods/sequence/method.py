@@ -1,16 +1,14 @@
 from typing import ClassVar
 
-import numpy as np
 from pydantic import Field
 
+from evenhand.data.log import BaseLog
 from evenhand.errors import InputError
 from evenhand.methods.neighbours.picks import has_times
 from evenhand.model.method import Method
 from evenhand.model.prepared import PreparedLog
 from evenhand.model.registry import register
 from evenhand.scoring.batch import BatchScorer
-
-MOST_ITEMS_IF_WIDE = 30_000  # a larger catalogue gets narrower vectors, which keeps its lists quick
 
 
 @register
@@ -23,6 +21,7 @@ class Sequence(Method):
 
     order_only: ClassVar[bool] = True
     priority: ClassVar[int] = 9
+    needs_hedge: ClassVar[bool] = False  # it is smooth itself, and a model with no order would blur its lists
 
     factors: int | None = Field(
         default=None, ge=2, le=1024, description="The vectors' width. By default 128, or 64 for many items."
@@ -42,15 +41,16 @@ class Sequence(Method):
     def fit_scorer(self, data: PreparedLog) -> BatchScorer:
         from evenhand.methods.sequence.fitting import fitted  # it loads Numba
 
-        factors = self.factors or (128 if len(data.log.items) <= MOST_ITEMS_IF_WIDE else 64)
-        # Chosen on inner splits: 6 epochs suit 130,000 rows, and 4 suit 700,000.
-        epochs = self.epochs or int(np.clip(round(6 * (len(data.log) / 150_000) ** -0.25), 2, 10))
-        return fitted(data, self.changed(factors=factors, epochs=epochs))
+        return fitted(data, self)
 
     @classmethod
     def suits(cls, data: PreparedLog) -> bool:
         log = data.log
         return log.schema.has_users and has_times(log) and log.user_counts.max() > 1
+
+    def is_preferred(self, log: BaseLog) -> bool:
+        """Lists are judged on new items, and no other method knows how likely a repeat is."""
+        return log.has_many_repeats
 
     def check(self, data: PreparedLog) -> None:
         if not data.log.schema.has_users:

@@ -119,10 +119,12 @@ class SequenceScorer(SavedByFields, BatchScorer):
         examples = Examples.among(rows, weights[weights > 0], int(rows.user.max()) + 1)
         later = self.counts.plus(examples.histories)
         embeddings = self.embeddings.copy()
-        is_blank = ~embeddings.vectors.any(axis=1) & (later.picks > 0)
-        embeddings.vectors[is_blank] = unit_vectors(int(is_blank.sum()), embeddings.vectors.shape[1], 0)
+        places = examples.places()
+        met = np.unique(examples.histories.items[np.append(places, places - 1)])
+        blank = met[~embeddings.vectors[met].any(axis=1)]
+        embeddings.vectors[blank] = unit_vectors(len(blank), embeddings.vectors.shape[1], 0)
         trainer = Trainer(embeddings, examples, later.picks, LATE_NEGATIVES, len(rows))
-        trainer.run(examples.places(), LATE_EPOCHS, LATE_RATE, moves_steps=False)
+        trainer.run(places, LATE_EPOCHS, LATE_RATE, moves_steps=False)
         return replace(self, embeddings=embeddings, counts=later)
 
     @property
