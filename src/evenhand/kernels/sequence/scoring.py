@@ -135,7 +135,7 @@ def _fill(
 
 
 @njit(inline="always", fastmath=True)
-def _logit(asking: Asking, row: int, signals: Floats) -> float:
+def _logit(asking: Asking, row: int, signals: Floats) -> np.float32:
     logit = np.float32(0)
     for signal in range(COUNT):
         logit += asking.weights[row, signal] * signals[signal]

@@ -21,7 +21,7 @@ def _mask_of(masks: Floats, place: int, step: int) -> Floats:
 
 
 @njit(inline="always")
-def _exp(value: float) -> float:
+def _exp(value: np.float32) -> np.float32:
     """(1 + x/256)^256. It is close enough for a gradient, and runs in vector registers."""
     power = ONE + value * np.float32(1 / 256)
     for _ in range(8):
