@@ -188,8 +188,9 @@ def _of_whole_lists(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     links = links.sort("matched", "run_known", descending=True).unique("run", keep="first")
     alike = old.group_by("content").len("old").join(new.group_by("content").len("new"), "content")
     collisions = float(np.dot(alike["old"].cast(pl.Float64), alike["new"].cast(pl.Float64)))
-    by_chance = (collisions - links["matched"].sum()) / old["label"].n_unique()
-    if len(links) <= FEW_LISTS or links["matched"].sum() < BEYOND_CHANCE * by_chance:
+    matched = int(links["matched"].sum())
+    by_chance = (collisions - matched) / old["label"].n_unique()
+    if len(links) <= FEW_LISTS or matched < BEYOND_CHANCE * by_chance:
         links = links.clear()
     new = new.join(links, "run").sort("row").with_columns(key=pl.struct("key", run="run_known").hash())
     return _paired(old.with_columns(key=pl.struct("key", "run").hash()), new)
