@@ -1,6 +1,8 @@
 """The next item on published splits, and the sequence model on large logs."""
 
+import subprocess
 import tempfile
+import venv
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,9 @@ PUBLISHED = {
     "beauty": ("ndcg", "0.101 / 0.061 for BSARec; 0.092 / 0.053 for SASRec with a sampled softmax"),
     "diginetica": ("mrr", "0.547 / 0.192 for CM-GNN; 0.542 / 0.190 for GCE-GNN"),
 }
+RECTOOLS = Path(__file__).parents[1] / ".venv-rectools"
+RECTOOLS_PACKAGES = ("rectools==0.19.0", "pytorch-lightning==2.6.6", "torch==2.13.0", "pyarrow")
+PATIENCE = 20  # times our own time, after which the peer is stopped
 SESSION = 8  # rows
 
 
@@ -35,6 +40,34 @@ def next_item():
             }
         )
     return rows
+
+
+def _rectools_python():
+    python = RECTOOLS / "bin" / "python"
+    if not python.exists():
+        venv.create(RECTOOLS, with_pip=True)
+        subprocess.check_call([python, "-m", "pip", "install", "--quiet", *RECTOOLS_PACKAGES])
+    return python
+
+
+def beside_sasrec():
+    tasks = reference("tasks")
+    task = tasks.beauty(None)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+
+        def row(model, seconds, path):
+            grade = tasks.grade(task.tables["truth"], pl.read_parquet(path), task.k)
+            return {"Model": model, "Seconds": f"{seconds:.0f}", "NDCG@10": f"{grade['ndcg']:.4f}"}
+
+        fit, _ = (process(folder, " ".join(map(str, command))) for command in tasks.write(task, folder))
+        script = Path(__file__).with_name("_sasrec.py")
+        process(folder, [_rectools_python(), script, folder, str(PATIENCE * fit.seconds)])
+        epochs = sorted((int(path.stem.split("-")[1]), path) for path in folder.glob("sasrec-*.parquet"))
+        rival = [row(f"SASRec, {number} epochs", *epoch) for number, epoch in enumerate(epochs, 1)]
+        best = max(rival, key=lambda one: one["NDCG@10"])
+        shown = [one for one in rival if one in (rival[len(rival) // 2], best, rival[-1])]
+        return [row("Evenhand's default fit", fit.seconds, folder / "result.parquet"), *shown]
 
 
 def sessions(events, items):
@@ -65,4 +98,4 @@ def scale():
     return rows
 
 
-TABLES = [next_item, scale]
+TABLES = [next_item, beside_sasrec, scale]
