@@ -1,6 +1,7 @@
 """python _sasrec.py FOLDER SECONDS: RecTools' SASRec on a task's tables, with its lists after each epoch.
 
-RecTools needs NumPy 1, so this runs in an environment of its own. Each file of lists is named by the seconds of training so far.
+RecTools needs NumPy 1, so this runs in an environment of its own.
+Each file of lists is named by the seconds of training so far.
 """
 
 import sys
@@ -14,7 +15,7 @@ from rectools.models import SASRecModel
 
 
 def dataset(path):
-    rows = pd.read_parquet(path).rename(columns={"user": "user_id", "item": "item_id"})
+    rows = pd.read_csv(path).rename(columns={"user": "user_id", "item": "item_id"})
     return Dataset.construct(rows.assign(weight=1.0, datetime=pd.to_datetime(rows["time"], unit="D")))
 
 
@@ -25,8 +26,8 @@ def trainer():
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    log = dataset(folder / "log.parquet")
-    histories = dataset(folder / "histories.parquet")
+    log = dataset(folder / "log.csv")
+    histories = dataset(folder / "histories.csv")
     seed_everything(0, verbose=False)
     model = SASRecModel(
         n_factors=64,
@@ -48,6 +49,6 @@ if __name__ == "__main__":
             filter_viewed=True,
             on_unsupported_targets="ignore",
         )
-        lists.rename(columns={"user_id": "user", "item_id": "item"}).to_parquet(
-            folder / f"sasrec-{seconds:.0f}.parquet"
+        lists.rename(columns={"user_id": "user", "item_id": "item"}).to_csv(
+            folder / f"sasrec-{seconds:.0f}.csv"
         )

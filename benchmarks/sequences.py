@@ -16,7 +16,7 @@ PUBLISHED = {
     "diginetica": ("mrr", "0.547 / 0.192 for CM-GNN; 0.542 / 0.190 for GCE-GNN"),
 }
 RECTOOLS = Path(__file__).parents[1] / ".venv-rectools"
-RECTOOLS_PACKAGES = ("rectools==0.19.0", "pytorch-lightning==2.6.6", "torch==2.13.0", "pyarrow")
+RECTOOLS_PACKAGES = ("rectools==0.19.0", "pytorch-lightning==2.6.6", "torch==2.13.0")
 PATIENCE = 20  # times our own time, after which the peer is stopped
 SESSION = 8  # rows
 
@@ -57,13 +57,16 @@ def beside_sasrec():
         folder = Path(name)
 
         def row(model, seconds, path):
-            grade = tasks.grade(task.tables["truth"], pl.read_parquet(path), task.k)
+            lists = pl.read_csv(path) if path.suffix == ".csv" else pl.read_parquet(path)
+            grade = tasks.grade(task.tables["truth"], lists, task.k)
             return {"Model": model, "Seconds": f"{seconds:.0f}", "NDCG@10": f"{grade['ndcg']:.4f}"}
 
         fit, _ = (process(folder, " ".join(map(str, command))) for command in tasks.write(task, folder))
+        for table in ("log", "histories"):
+            task.tables[table].write_csv(folder / f"{table}.csv")
         script = Path(__file__).with_name("_sasrec.py")
         process(folder, [_rectools_python(), script, folder, str(PATIENCE * fit.seconds)])
-        epochs = sorted((int(path.stem.split("-")[1]), path) for path in folder.glob("sasrec-*.parquet"))
+        epochs = sorted((int(path.stem.split("-")[1]), path) for path in folder.glob("sasrec-*.csv"))
         rival = [row(f"SASRec, {number} epochs", *epoch) for number, epoch in enumerate(epochs, 1)]
         best = max(rival, key=lambda one: one["NDCG@10"])
         shown = [one for one in rival if one in (rival[len(rival) // 2], best, rival[-1])]

@@ -203,3 +203,25 @@ def test_an_order_that_means_nothing_does_no_harm():
         for rows in (log, log.drop("time"))
     )
     assert timed >= 0.95 * untimed
+
+
+def test_one_trending_item_does_not_lift_those_that_nobody_picked():
+    items = {"item": range(ITEMS + 2), "genre": ["a", "b"] * (ITEMS // 2 + 1)}
+    trend = {
+        "session_id": np.arange(1000, 1080).repeat(2),
+        "item": [10, 99] * 80,
+        "time": np.arange(160) + 10**4,
+    }
+    model = eh.Sequence(factors=16).fit(eh.read(walks(), items=items)).update(trend)
+    assert not model.recommend(k=2)["item"].is_in([ITEMS, ITEMS + 1]).any()
+    assert [first_of(model, [item]) for item in (10, 40)] == [99, 41]
+
+
+def test_a_view_and_its_purchase_are_no_repeat():
+    views = walks(follows=1).with_columns(event=pl.lit("view"))
+    bought = views.with_columns(event=pl.lit("purchase"))
+    assert [eh.read(pl.concat([views, more])).repeated_share for more in (bought, views)] == [0, 0.5]
+
+
+def test_sessions_with_no_times_are_told_how_to_use_their_order():
+    assert any("--method sequence" in note for note in eh.fit(walks(sessions=100).drop("time")).notes)

@@ -71,3 +71,16 @@ def test_unknown_items_are_passed_over(model):
 def test_a_history_beside_them_is_refused(model):
     with pytest.raises(eh.InputError, match="not both"):
         model.recommend(histories=VISITS, history=[1])
+
+
+def test_a_known_user_with_no_usable_row_is_a_stranger(model):
+    with pytest.warns(eh.DataWarning, match="does not know"):
+        lists = model.recommend(histories={"user": [0, 10**6], "item": [999, 999]}, k=5)
+    assert lists["fallback"].all()
+    assert lists["item"][:5].equals(lists["item"][5:])
+
+
+def test_rows_with_no_time_are_ordered_as_in_the_log():
+    log = walks().with_columns(time=pl.when(pl.col("time") % 7 > 0).then("time"))
+    model = eh.Sequence(factors=8).fit(log)
+    assert_frame_equal(model.recommend(histories=log, k=3), model.recommend(k=3))

@@ -14,6 +14,7 @@ import polars as pl
 from evenhand.arrays import Ints, Kind, Mask, counts_of
 from evenhand.data.feature_types import feature_types
 from evenhand.data.features import Encoder
+from evenhand.data.matching import row_hashes
 from evenhand.data.profiles import Profiles
 from evenhand.data.provenance import Provenance
 from evenhand.data.rows import Rows
@@ -224,7 +225,11 @@ class Log(BaseLog):
     def repeated_share(self) -> float:
         if self.unmerged is None or self.anonymous:
             return 0.0
-        return 1 - self.unmerged.merged_count / max(int(np.count_nonzero(self.unmerged.rows.outcome > 0)), 1)
+        events = self.unmerged.rows.take(self.unmerged.rows.outcome > 0)
+        distinct = self.unmerged.merged_count
+        if self.schema.events:  # a view and then a purchase is one visit
+            distinct = pl.Series(row_hashes(events, events.outcome)).n_unique()
+        return max(0.0, 1 - distinct / max(len(events), 1))
 
     def each_part(self, work: Callable[[Rows], Result]) -> list[Result]:
         return [work(self.rows)]

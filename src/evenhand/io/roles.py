@@ -15,6 +15,7 @@ from evenhand.data.schema import Schema
 from evenhand.errors import InputError, command, listing, unknown_name
 
 CLICK_NAMES = "click clicks clicked isclick isclicked clickbool label 点击 是否点击"
+SESSION_NAMES = "sessionid session sessionkey visitid 会话 会话id"
 SUMMARIES = {"total", "totals", "sum", "average", "avg", "mean", "合计", "总分", "平均", "平均分"}
 COUNT_NAMES = (
     "count counts plays playcount listencount views listens quantity weight hours hoursplayed playtime "
@@ -27,7 +28,7 @@ _USUAL = {
         "user userid uid userno useridx username customer customerid member memberid visitor visitorid "
         "reviewer reviewerid person personid clientid 用户 用户id 用户编号 成员",
         "userpseudoid accountid account rater viewer listener reader buyer u",
-        "sessionid session sessionkey visitid 会话 会话id",
+        SESSION_NAMES,
     ),
     "item": (
         "item itemid iid itemno itemidx movie movieid film filmid video videoid product productid sku asin "
@@ -111,6 +112,10 @@ def usual_names(role: str, tiers: int | None = None) -> list[str]:
 @lru_cache(4096)
 def _could_be_usual(name: str) -> bool:
     return plain(name) in _KNOWN or len(plain(name)) == 1
+
+
+def is_session_name(name: str) -> bool:
+    return plain(name) in SESSION_NAMES.split()
 
 
 def is_usual(name: str) -> bool:

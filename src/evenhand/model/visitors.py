@@ -19,7 +19,7 @@ from evenhand.model.parts import ModelParts
 from evenhand.model.stored_histories import features_of_users, outcome_of_a_pick
 from evenhand.model.updating.folding import in_codes_of, rows_to_fold_in
 from evenhand.scoring.capabilities import FoldsIn, require
-from evenhand.scoring.histories import Visits
+from evenhand.scoring.histories import Visits, by_time
 from evenhand.scoring.queries import Queries, latest_of_each_item
 
 
@@ -50,17 +50,18 @@ class Brought:
     users: Vocabulary
     rows: Rows
     aside: Rows  # they only keep an item out of a list
-    picks: Rows  # the ratings and clicks, with their repeats
+    picks: Rows  # the ratings and clicks, oldest first and with their repeats
+    always_replaces: bool = False  # whether a user's stored rows go even if none of these is of use
 
     @classmethod
     def of(cls, model: ModelParts, log: Log) -> Brought:
         rows, aside = rows_to_fold_in(model, log)
         require(model.scorer, FoldsIn)
         if log.unmerged is None:
-            return cls(log.users, rows, aside, rows)
+            return cls(log.users, rows, aside, by_time(rows))
         events = in_codes_of(model, log, log.unmerged.rows)
         is_pick = (events.outcome > 0) & among(events.pair_keys(), np.sort(rows.pair_keys()))
-        return cls(log.users, rows, aside, events.take(is_pick))
+        return cls(log.users, rows, aside, by_time(events.take(is_pick)))
 
     @classmethod
     def read(cls, model: ModelParts, source: Log | Source) -> Brought:
@@ -72,9 +73,9 @@ class Brought:
             raise InputError(
                 "The histories need a column that says whose each row is, named user or session_id."
             )
-        if {"outcome", "event"} & log.columns.keys():
-            return cls.of(model, log)
-        return cls.of(model, log if model.schema.has_only_positives else _as_picks_of(model, log))
+        if not {"outcome", "event"} & log.columns.keys() and not model.schema.has_only_positives:
+            log = _as_picks_of(model, log)
+        return replace(cls.of(model, log), always_replaces=True)
 
     def queries(self, model: ModelParts, users: Any) -> Queries:
         """A query for each of these ids. Those who have rows here bring them in place of any stored ones."""
@@ -85,7 +86,8 @@ class Brought:
             return replace(rows.take(own.items), user=own.owners)
 
         rows, aside, picks = map(theirs, self._indexes, (self.rows, self.aside, self.picks))
-        return as_guests(model, model.users.encode(users), rows, aside, picks)
+        replaces = codes >= 0 if self.always_replaces else np.bincount(rows.user, minlength=len(codes)) > 0
+        return _as_guests(model, model.users.encode(users), rows, aside, picks, replaces)
 
     @cached_property
     def _indexes(self) -> list[CSRIndex]:
@@ -102,15 +104,19 @@ def _as_picks_of(model: ModelParts, log: Log) -> Log:
     return replace(log, schema=model.schema, rows=as_picks(log.rows), unmerged=unmerged)
 
 
-def as_guests(model: ModelParts, users: Ints, rows: Rows, aside: Rows, picks: Rows | None = None) -> Queries:
+def as_guests(model: ModelParts, users: Ints, rows: Rows, aside: Rows) -> Queries:
     """As `visiting`, for a log's rows, which all count and keep their slots. Rows set `aside` only bar items."""
-    picks = rows if picks is None else picks
-    if picks.time is not None:
-        picks = picks.take(np.argsort(picks.time, kind="stable"))
+    return _as_guests(
+        model, users, rows, aside, by_time(rows), np.bincount(rows.user, minlength=len(users)) > 0
+    )
+
+
+def _as_guests(
+    model: ModelParts, users: Ints, rows: Rows, aside: Rows, picks: Rows, replaces: Mask
+) -> Queries:
     own = _rated_or_clicked(model, replace(picks, context=None))
     barred = Rows.joined([own, aside])
     had = CSRIndex.of(barred.user, barred.item, len(users))
-    replaces = np.bincount(rows.user, minlength=len(users)) > 0
     return model.queries(users).with_visits(_visits(model, users, own, rows, replaces, had))
 
 

@@ -17,6 +17,14 @@ from evenhand.data.rows import Rows
 Value = TypeVar("Value")
 
 
+def by_time(rows: Rows) -> Rows:
+    """A row with no time comes after all that precede it."""
+    if rows.time is None:
+        return rows
+    latest = np.fmax.accumulate(np.append(-np.inf, rows.time))[1:]
+    return rows.take(np.argsort(np.where(np.isnan(rows.time), latest, rows.time), kind="stable"))
+
+
 @dataclass(frozen=True, eq=False)
 class Histories:
     """Several histories end to end, each oldest first. The nth runs from `starts[n]` to `starts[n + 1]`."""
@@ -28,12 +36,8 @@ class Histories:
 
     @classmethod
     def of(cls, rows: Rows, users: int) -> Histories:
-        """A history for each user code, by time. A row with no time comes after all that precede it."""
-        if rows.time is None:
-            return cls.in_order(rows, users)
-        latest = np.fmax.accumulate(np.append(-np.inf, rows.time))[1:]
-        when = np.where(np.isnan(rows.time), latest, rows.time)
-        return cls.in_order(rows.take(np.argsort(when, kind="stable")), users)
+        """A history for each user code, by time."""
+        return cls.in_order(by_time(rows), users)
 
     @classmethod
     def in_order(cls, rows: Rows, users: int) -> Histories:

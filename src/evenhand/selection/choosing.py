@@ -115,11 +115,12 @@ def choose(search: Search, *, is_large: bool = False) -> Selection:
         return rules[winner(rows)](rows)
 
     all_rows = np.ones(len(validation.held), bool)
+    ensembles = {label: rule(all_rows) for label, rule in rules.items()}
     return Selection(
         entrants,
         validation,
-        chosen=winner(all_rows),
-        ensembles={label: rule(all_rows) for label, rule in rules.items()},
+        chosen=_plainest_name(winner(all_rows), ensembles, eligible),
+        ensembles=ensembles,
         tallies=tallies,
         rules=rules | {MODEL: rule_of_winner},
         predictions=predictions | {MODEL: out_of_fold(rule_of_winner, validation)},
@@ -128,6 +129,14 @@ def choose(search: Search, *, is_large: bool = False) -> Selection:
         is_large=is_large,
         notes=search.notes,
     )
+
+
+def _plainest_name(label: str, ensembles: Mapping[str, Ensemble], eligible: list[str]) -> str:
+    """An average that came out as one method's own single fit goes by that method's name."""
+    own = ensembles[label]
+    if label != AVERAGE or own.link is not None or len(own.shares) > 1:
+        return label
+    return next(other for other in eligible if ensembles[other] == own)
 
 
 def _is_preferred(label: str, search: Search) -> bool:

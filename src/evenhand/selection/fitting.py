@@ -25,7 +25,7 @@ from evenhand.selection.concluding import conclude
 from evenhand.selection.entrants import NEIGHBOURS, Entrants, MethodChoice
 from evenhand.selection.notes import notes_on_row_features
 from evenhand.selection.ordering import given_choice, with_plain_choice
-from evenhand.selection.reach import note_on_long_tail, note_on_repeats
+from evenhand.selection.reach import note_on_long_tail, note_on_repeats, note_on_unused_order
 from evenhand.selection.searching import search
 from evenhand.selection.study import Candidate, Study
 from evenhand.selection.validation.base import Validation
@@ -102,6 +102,8 @@ def fit_with(
     model = study.model.reranked(**reranking.given())
     curve = whole.fitted_curve
     notes = [*study.notes, *note_on_repeats(log)]
+    if entrants.is_auto:
+        notes += note_on_unused_order(log)
     if curve and curve.smoothing:
         notes.append(curve.smoothing)
     if tune and _tried_the_order(study):

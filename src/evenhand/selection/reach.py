@@ -1,4 +1,4 @@
-"""Notes on what a model's lists reach: the long tail, and the items that users have had."""
+"""Notes on what a model's lists reach: the long tail, the items that users have had, and the order."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import polars as pl
 
 from evenhand.biases.popularity import HEAD
 from evenhand.data.log import BaseLog
+from evenhand.io.roles import is_session_name
 from evenhand.model.model import Model
 from evenhand.progress import listening
 from evenhand.selection.validation.base import K
@@ -21,6 +22,16 @@ def note_on_repeats(log: BaseLog) -> list[str]:
     return [
         f"{share:.0%} of the picks repeat an item that the user had before. Lists leave such items out. To offer "
         "them again, pass --include-seen to recommend (in Python, include_seen=True)."
+    ]
+
+
+def note_on_unused_order(log: BaseLog) -> list[str]:
+    """Sessions are mostly written in order, but only times can vouch for that."""
+    if "time" in log.columns or not is_session_name(log.columns.get("user", "")):
+        return []
+    return [
+        "The log has no times, so the order within a session was not used. If its rows are in order, number them "
+        "in a column named time, or pass --method sequence."
     ]
 
 

@@ -44,7 +44,12 @@ class Counts:
         return Counts(np.append(self.picks, 0)[old], np.append(self.recent_picks, 0)[old], transitions)
 
     def popularity(self) -> Floats:
-        return np.log1p(np.column_stack([self.picks, 2 * self.recent_picks])).astype(np.float32)
+        """An item with no picks stands level with the least picked one, since no weight was fitted beyond that."""
+        logs = np.log1p(np.column_stack([self.picks, 2 * self.recent_picks])).astype(np.float32)
+        is_picked = self.picks > 0
+        if is_picked.any():
+            logs[~is_picked] = logs[is_picked].min(axis=0)
+        return logs
 
     def verify(self) -> None:
         followers = self.transitions.items

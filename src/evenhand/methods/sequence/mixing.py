@@ -29,8 +29,9 @@ def fitted_weights(
     if not len(places):
         return DEFAULTS
     logits = Logits(embeddings, counts, DEFAULTS)
+    shelf = logits.shelf(np.flatnonzero(counts.picks))  # the vectors of the other items are still random
     parts = np.array_split(places, 1 + len(places) // EXAMPLES_AT_ONCE)
-    pools = threads().map(_pool, parts, logits, logits.shelf(None), examples, may_repeat)
+    pools = threads().map(_pool, parts, logits, shelf, examples, may_repeat)
     signals, is_pooled, is_target, weights = (np.concatenate(arrays) for arrays in zip(*pools, strict=True))
     is_free = np.ones(len(SIGNALS), bool)
     while True:
