@@ -98,7 +98,7 @@ class ModelParts:
         if visits is None:
             return np.where(queries.users >= 0, self.history.user_counts[queries.users], 0)
         brought = np.bincount(visits.news.user, minlength=len(visits)) * self._folds_in
-        return (visits.counts + brought)[queries.askers]
+        return (visits.counts * ~visits.replaces + brought)[queries.askers]
 
     @cached_property
     def _folds_in(self) -> bool:
