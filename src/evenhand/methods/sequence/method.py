@@ -4,6 +4,7 @@ from pydantic import Field
 
 from evenhand.data.log import BaseLog
 from evenhand.errors import InputError
+from evenhand.executor import cluster
 from evenhand.methods.neighbours.picks import has_times
 from evenhand.model.method import Method
 from evenhand.model.prepared import PreparedLog
@@ -45,6 +46,8 @@ class Sequence(Method):
 
     @classmethod
     def suits(cls, data: PreparedLog) -> bool:
+        if cluster() is not None:  # such a model keeps no rows, and so no user's order
+            return False
         log = data.log
         return log.schema.has_users and has_times(log) and log.user_counts.max() > 1
 
