@@ -346,7 +346,9 @@ def day_of_searches(seed, *, has_users):
 
 @pytest.mark.parametrize("overlap", [None, "replace"])
 @pytest.mark.parametrize("has_users", [True, False])
-@pytest.mark.parametrize("cuts", [[(0, 500), (0, 1000)], [(0, 1000), (0, 2000)], [(0, 700), (300, 1000)]])
+@pytest.mark.parametrize(
+    "cuts", [[(0, 500), (0, 1000)], [(0, 1000), (0, 2000)], [(0, 700), (300, 1000)], [(0, 505), (500, 1000)]]
+)
 def test_exports_that_overlap_count_once_although_ids_restart(cuts, has_users, overlap):
     first, *later = (day_of_searches(seed, has_users=has_users) for seed in range(3))
     later = pl.concat(later)

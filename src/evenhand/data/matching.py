@@ -22,7 +22,7 @@ LABELS = ("list", "time")
 LEAST_AGREEMENT = 0.9  # of the rows that could match; a second export may have lost or mended a few
 MOST_REPEATED = 0.5  # if more of the rows share their key with another, a key says little
 BEYOND_CHANCE = 10  # times the matches that chance would give
-FEW_LISTS = 2  # that may agree in full by chance, however rare that is
+UNLIKELY = 0.01  # the chance of so many equal lists, below which they are no accident
 MOST_DATES = 31  # more shared times than this are no mere dates, and prove an overlap whatever the clicks
 FEW_LOST_CLICKS = 5  # that users may have taken back
 
@@ -186,14 +186,24 @@ def _of_whole_lists(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     )
     links = links.filter(pl.col("matched") >= LEAST_AGREEMENT * pl.col("possible"))
     links = links.sort("matched", "run_known", descending=True).unique("run", keep="first")
-    alike = old.group_by("content").len("old").join(new.group_by("content").len("new"), "content")
-    collisions = float(np.dot(alike["old"].cast(pl.Float64), alike["new"].cast(pl.Float64)))
-    matched = int(links["matched"].sum())
-    by_chance = (collisions - matched) / old["label"].n_unique()
-    if len(links) <= FEW_LISTS or matched < BEYOND_CHANCE * by_chance:
+    if not _are_equal_beyond_chance(old, new):
         links = links.clear()
     new = new.join(links, "run").sort("row").with_columns(key=pl.struct("key", run="run_known").hash())
     return _paired(old.with_columns(key=pl.struct("key", "run").hash()), new)
+
+
+def _are_equal_beyond_chance(old: pl.DataFrame, new: pl.DataFrame) -> bool:
+    """Lists that are equal under different ids show how often that happens by chance."""
+
+    def lists(rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.group_by("run").agg(pl.col("label").first(), pl.col("content").bitwise_xor())
+
+    known = lists(old)
+    given = lists(new)
+    equal = len(given.join(known, ["label", "content"], "semi"))
+    twins = given.join(known.group_by("content").len(), "content")["len"].cast(pl.Int64).sum()
+    by_chance = (int(twins) - equal + 1) / known["label"].n_unique()
+    return equal >= BEYOND_CHANCE * by_chance and (by_chance / equal) ** equal <= UNLIKELY
 
 
 def _in_runs(rows: pl.DataFrame) -> pl.DataFrame:
