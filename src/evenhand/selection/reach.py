@@ -48,5 +48,5 @@ def note_on_long_tail(model: Model, log: BaseLog) -> list[str]:
     return [
         f"The long tail, which is the {1 - HEAD:.0%} of the items that are picked least, has "
         f"{counts[is_tail].sum() / counts.sum():.0%} of the picks and gets {slots:.0%} of the slots in this "
-        f"model's top {K}. To give it more, pass --popularity."
+        f"model's top {K}. To give it more, pass --popularity 0.3"
     ]
