@@ -110,7 +110,7 @@ class BaseLog(ABC):
     def anonymous(self) -> bool:
         return not self.schema.has_users
 
-    @property
+    @cached_property
     def repeated_share(self) -> float:
         """Of the positives, as they were read, that repeat an item of their user's."""
         return 0.0
@@ -221,7 +221,7 @@ class Log(BaseLog):
         # Thinning keeps or drops a pair's repeats together, which fails if there are only a few pairs.
         return thinned if len(thinned) > SUBSAMPLE_ROWS / 2 or len(self) <= SUBSAMPLE_ROWS else self.rows
 
-    @property
+    @cached_property
     def repeated_share(self) -> float:
         if self.unmerged is None or self.anonymous:
             return 0.0

@@ -63,6 +63,14 @@ class Queries:
         _, first, place = np.unique(self.askers, return_index=True, return_inverse=True)
         return self.take(first), place
 
+    def by_asker(self, items: Ints) -> tuple[Queries, CSRIndex, Ints]:
+        """One query for each asker, the known items that each is asked about, and the places of those pairs."""
+        known = np.flatnonzero(items >= 0)
+        order = known[np.argsort(self.askers[known], kind="stable")]
+        firsts = np.flatnonzero(np.diff(self.askers[order], prepend=-2))
+        asked = CSRIndex(np.append(firsts, len(order)), items[order])
+        return self.with_context(None).take(order[firsts]), asked, order
+
     def take(self, which: Ints) -> Queries:
         context = self.context
         if context is not None and len(context) != 1:

@@ -102,13 +102,11 @@ class NeighbourScorer(SavedByFields, BatchScorer):
 
     def raw(self, queries: Queries, items: Ints) -> Floats:
         queries = queries.with_context(None)
-        known = np.flatnonzero(items >= 0)
-        order = known[np.argsort(queries.askers[known], kind="stable")]
-        starts = np.flatnonzero(np.diff(queries.askers[order], prepend=-2))
-        histories, lifts = self._histories(queries.take(order[starts]))
-        asked, raw = CSRIndex(np.append(starts, len(order)), items[order]), np.zeros(len(items))
+        askers, asked, order = queries.by_asker(items)
+        histories, lifts = self._histories(askers)
+        raw = np.zeros(len(items))
         raw[order] = self._graph.scores(histories, asked) * lifts.repeat(np.diff(asked.starts))
-        if self.content and len(new := known[self.shares[items[known]] == 0]):
+        if self.content and len(new := order[self.shares[asked.items] == 0]):
             askers, asker = queries.take(new).distinct()
             raw[new] = _kept_positive(products(self._tastes(askers), self.content.places, asker, items[new]))
         return raw

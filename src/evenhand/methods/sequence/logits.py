@@ -57,7 +57,7 @@ class Logits:
     def _shelves(self) -> dict[bytes | None, Shelf]:
         return {}
 
-    def _asking(self, histories: Histories) -> Asking:
+    def asking(self, histories: Histories) -> Asking:
         has_history = np.diff(histories.starts) > 0
         return Asking(
             for_kernel(self.embeddings.queries(histories), np.float32),
@@ -69,22 +69,16 @@ class Logits:
     def dense_items(self, which: Ints | slice) -> Floats:
         return np.hstack([self._items.vectors[which], self._items.popularity[which]])
 
-    def dense_queries(self, histories: Histories) -> Floats:
-        """Their products with `dense_items` are the logits of all but a history's near items."""
-        return _dense(self._asking(histories))
-
-    def signals(self, histories: Histories, asked: CSRIndex) -> Floats:
+    def signals(self, asking: Asking, asked: CSRIndex) -> Floats:
         """A row for each of the items that are asked of each history."""
-        return scoring.signals_of(self._items, self._asking(histories), *_arrays(asked))
+        return scoring.signals_of(self._items, asking, *_arrays(asked))
 
-    def of_pairs(self, histories: Histories, asked: CSRIndex) -> Floats:
-        asking = self._asking(histories)
+    def of_pairs(self, asking: Asking, asked: CSRIndex) -> Floats:
         signals = scoring.signals_of(self._items, asking, *_arrays(asked))
         return np.einsum("ij,ij->i", signals, asking.weights[asked.owners])
 
-    def table(self, histories: Histories) -> Floats:
-        asking = self._asking(histories)
-        queries = _dense(asking)
+    def table(self, asking: Asking) -> Floats:
+        queries = dense_queries(asking)
         logits = queries[:, :-2] @ self._items.vectors.T + queries[:, -2:] @ self._items.popularity.T
         scoring.correct_table(self._items, asking, logits)
         return logits
@@ -102,16 +96,16 @@ class Logits:
             shelf = self._shelves[key] = Shelf(catalogue, np.bincount(items, minlength=count) > 0)
         return shelf
 
-    def top(self, histories: Histories, k: int, shelf: Shelf, barred: CSRIndex) -> tuple[Ints, Floats]:
-        asking = self._asking(histories)
+    def top(self, asking: Asking, k: int, shelf: Shelf, barred: CSRIndex) -> tuple[Ints, Floats]:
         # A repeat may be worth less than its dense signals say, so it must not take another item's place.
-        own = CSRIndex(histories.starts, histories.items)
-        passed_over = barred.merged(CSRIndex.of(own.owners, own.items, len(histories)))
-        dense_best, _ = shelf.catalogue.top(_dense(asking), k, passed_over.starts, passed_over.items)
+        own = CSRIndex(asking.starts, asking.items)
+        passed_over = barred.merged(CSRIndex.of(own.owners, own.items, len(asking.vectors)))
+        dense_best, _ = shelf.catalogue.top(dense_queries(asking), k, passed_over.starts, passed_over.items)
         return scoring.best_items(self._items, asking, dense_best, shelf.is_offered, *_arrays(barred))
 
 
-def _dense(asking: Asking) -> Floats:
+def dense_queries(asking: Asking) -> Floats:
+    """Their products with `dense_items` are the logits of all but a history's near items."""
     return np.hstack([asking.vectors * asking.weights[:, :1], asking.weights[:, 1:DENSE]])
 
 

@@ -50,14 +50,14 @@ def _pool(
     histories = examples.before(places, LONGEST_HISTORY)
     own = CSRIndex(histories.starts, histories.items)
     had = CSRIndex.of(own.owners, own.items, len(places))
-    pool = logits.top(histories, POOL, shelf, had)[0]
+    pool = logits.top(logits.asking(histories), POOL, shelf, had)[0]
     if may_repeat:
         pool = np.hstack([pool, _latest_distinct(own)])
     is_target = pool == examples.histories.items[places][:, None]
     found = np.flatnonzero(is_target.any(axis=1))
     pool = pool[found]
     asked = CSRIndex(np.arange(len(pool) + 1) * pool.shape[1], np.maximum(pool, 0).ravel())
-    signals = logits.signals(histories.take(found), asked).reshape(*pool.shape, len(SIGNALS))
+    signals = logits.signals(logits.asking(histories.take(found)), asked).reshape(*pool.shape, len(SIGNALS))
     return signals, pool >= 0, is_target[found], examples.histories.outcomes[places[found]]
 
 

@@ -15,15 +15,15 @@ from evenhand.data.csr import CSRIndex
 from evenhand.data.rows import Rows
 from evenhand.data.schema import Schema
 from evenhand.executor import threads
+from evenhand.kernels.sequence.scoring import Asking
 from evenhand.kernels.solver.grid import USERS, Side
 from evenhand.methods.neighbours.picks import pick_weights
 from evenhand.methods.sequence.counts import Counts
 from evenhand.methods.sequence.embeddings import Embeddings, Trainer, unit_vectors
 from evenhand.methods.sequence.examples import Examples
 from evenhand.methods.sequence.features import FromFeatures
-from evenhand.methods.sequence.logits import Logits
+from evenhand.methods.sequence.logits import Logits, dense_queries
 from evenhand.scoring.batch import BatchScorer, Queries
-from evenhand.scoring.histories import Histories
 from evenhand.scoring.link import Link
 from evenhand.scoring.saving import SavedByFields
 
@@ -55,23 +55,18 @@ class SequenceScorer(SavedByFields, BatchScorer):
     def _logits(self) -> Logits:
         return Logits(self.embeddings, self.counts, self.weights)
 
-    def _levels(self, histories: Histories) -> Floats:
-        """For each history, the logit of a typical item."""
-        logits = np.einsum("ij,kj->ik", self._logits.dense_queries(histories), self.references).astype(
-            np.float64
-        )
+    def _levels(self, asking: Asking) -> Floats:
+        """For each query, the logit of a typical item."""
+        logits = np.einsum("ij,kj->ik", dense_queries(asking), self.references).astype(np.float64)
         highest = logits.max(axis=1)
         return highest + np.log(np.exp(logits - highest[:, None]).mean(axis=1))
 
     def raw(self, queries: Queries, items: Ints) -> Floats:
-        known = np.flatnonzero(items >= 0)
-        order = known[np.argsort(queries.askers[known], kind="stable")]
-        firsts = np.flatnonzero(np.diff(queries.askers[order], prepend=-2))
-        histories = queries.with_context(None).take(order[firsts]).histories
-        asked = CSRIndex(np.append(firsts, len(order)), items[order])
+        askers, asked, order = queries.by_asker(items)
+        histories = askers.histories
 
         def lifts_of(some: Ints) -> Floats:
-            own = histories.take(some)
+            own = self._logits.asking(histories.take(some))
             theirs = asked.take(some)
             levels = self._levels(own).repeat(np.diff(theirs.starts))
             return np.exp(self._logits.of_pairs(own, theirs) - levels)
@@ -85,8 +80,8 @@ class SequenceScorer(SavedByFields, BatchScorer):
         return self.link(self.raw(queries, items))
 
     def raw_table(self, queries: Queries) -> Floats:
-        histories = queries.histories
-        return np.exp(self._logits.table(histories) - self._levels(histories)[:, None])
+        asking = self._logits.asking(queries.histories)
+        return np.exp(self._logits.table(asking) - self._levels(asking)[:, None])
 
     def score_table(self, queries: Queries, items: Ints | None = None) -> Floats:
         return self.link(self.raw_table(queries)) if items is None else super().score_table(queries, items)
@@ -96,7 +91,7 @@ class SequenceScorer(SavedByFields, BatchScorer):
         shelf = self._logits.shelf(offered)
 
         def lists_of(some: Ints) -> tuple[Ints, Floats]:
-            own = histories if len(some) == len(histories) else histories.take(some)
+            own = self._logits.asking(histories if len(some) == len(histories) else histories.take(some))
             items, logits = self._logits.top(own, k, shelf, barred.take(some))
             return items, self.link(np.exp(logits - self._levels(own)[:, None]))
 
